@@ -1,0 +1,39 @@
+# The only entry point. The work is done by the Python package in harness/.
+
+# Debian's own interpreter, which sees the modules that harness/deps.sh installs.
+PYTHON ?= /usr/bin/python3
+
+# These reach the harness as text, through the environment.
+override KERNEL := $(value KERNEL)
+override ONLY := $(value ONLY)
+export KERNEL ONLY ACCEL RUNS
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo test bench lint patches apply tree save discard clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@echo
+	@echo 'KERNEL=path  a kernel tree or tarball to use instead of downloading one'
+	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
+	@echo 'ONLY=name    run only the tests, checks or benchmarks with this name'
+	@echo 'RUNS=n       timed runs of each benchmark (10)'
+
+demo: ## Build a patched kernel, boot it, and compare serial with parallel
+test: ## Run KUnit, the selftests and the boot tests in QEMU
+bench: ## Measure the patched kernel beside the stock one
+lint: ## Run the static checks
+patches: ## Write the series to build/patches/
+apply: ## Apply the series to the tree in KERNEL=
+tree: ## Assemble the patched tree in build/patched/linux/
+save: ## Save commits made in that tree back to this repository
+discard: ## Throw away unsaved work in that tree
+
+demo test bench lint patches apply tree save discard:
+	@harness/deps.sh $@
+	@$(PYTHON) -m harness $@
+
+clean: ## Remove what was built, but keep the download and the trees
+	rm -rf build/*/debug build/*/bench build/*/lint build/*/kunit
+	rm -rf build/guest build/logs build/patches

@@ -1,0 +1,1 @@
+"""Fetch, assemble, build, boot and measure the patched kernel."""

@@ -1,0 +1,90 @@
+"""Paths, progress messages and running other programs."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+LOGS = BUILD / "logs"
+
+Command = Sequence[str | Path]
+
+# What our own make and the user's shell must not pass on to Kbuild or git.
+NOT_INHERITED = {
+    "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "KBUILD_OUTPUT",
+    "KCONFIG_CONFIG", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE",
+}
+PROGRESS_SECONDS = 60
+
+
+class Failure(Exception):
+    """Something the user can act on. Shown without a traceback."""
+
+
+def step(message: str) -> None:
+    print(f"==> {message}", file=sys.stderr, flush=True)
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    kept = {k: v for k, v in os.environ.items() if k not in NOT_INHERITED}
+    return {**kept, "LC_ALL": "C.UTF-8", **(extra or {})}
+
+
+def positive_option(name: str, default: int, limit: int) -> int:
+    """The make variable with this name, as a number from 1 to limit."""
+    value = os.environ.get(name, "").strip() or str(default)
+    if not re.fullmatch(r"[0-9]{1,18}", value) or not 1 <= int(value) <= limit:
+        raise Failure(f"{name}={value} is not a whole number from 1 to {limit}")
+    return int(value)
+
+
+def selected(names: Sequence[str]) -> list[str]:
+    """The names that ONLY= asks for, or all of them."""
+    only = os.environ.get("ONLY", "").replace(",", " ").split()
+    for name in only:
+        if name not in names:
+            raise Failure(f"ONLY={name} is not one of: {', '.join(names)}")
+    return only or list(names)
+
+
+def output(command: Command, *, cwd: Path = ROOT, stdin: str = "",
+           env: Mapping[str, str] | None = None) -> str:
+    """Run a quick command and return what it printed."""
+    done = subprocess.run(command, cwd=cwd, env=environment(env), input=stdin,
+                          capture_output=True, encoding="utf-8", errors="replace")
+    if done.returncode:
+        raise Failure((done.stderr or done.stdout).strip()
+                      or f"{command[0]} exited with status {done.returncode}")
+    return done.stdout
+
+
+def logged(what: str, name: str, command: Command, *, cwd: Path = ROOT,
+           env: Mapping[str, str] | None = None) -> str:
+    """Run a slow command into a log, with signs of life, and return the log."""
+    LOGS.mkdir(parents=True, exist_ok=True)
+    log = LOGS / f"{name}.log"
+    step(what)
+    start = time.monotonic()
+    with log.open("w") as sink, subprocess.Popen(
+            command, cwd=cwd, env=environment(env), stdin=subprocess.DEVNULL,
+            stdout=sink, stderr=subprocess.STDOUT) as process:
+        while process.returncode is None:
+            try:
+                process.wait(PROGRESS_SECONDS)
+            except subprocess.TimeoutExpired:
+                last = log.read_text(errors="replace").splitlines()[-1:]
+                print(f"    {(time.monotonic() - start) / 60:.0f} min:",
+                      *" ".join(last).split()[:4], file=sys.stderr, flush=True)
+
+    text = log.read_text(errors="replace")
+    if process.returncode:
+        lines = text.splitlines()
+        errors = [line for line in lines if re.search(r"(?i)\berror\b|^E:", line)]
+        cause = "\n".join(errors[:10] or lines[-10:])
+        raise Failure(f"{what} failed:\n{cause}\nThe full log is {log}")
+    return text

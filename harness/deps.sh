@@ -1,0 +1,52 @@
+#!/bin/bash
+# Install the Debian packages that a make target needs.
+set -eu
+
+packages=(python3 git)
+source=(xz-utils debian-archive-keyring)
+build=(gcc libc6-dev make flex bison bc perl libelf-dev lz4 ccache)
+boot=(qemu-system-x86 busybox-static cpio)
+
+case $1 in
+apply) ;;
+patches | tree | save | discard) packages+=("${source[@]}") ;;
+lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf) ;;
+test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest) ;;
+*) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
+esac
+
+if ! command -v dpkg-query >/dev/null; then
+	echo "This is not Debian; assuming you have the equivalents of: ${packages[*]}" >&2
+	exit 0
+fi
+
+missing=()
+for package in "${packages[@]}"; do
+	status=$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) || true
+	[[ $status == installed* ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+as_root=()
+if (($(id -u))); then
+	if ! command -v sudo >/dev/null || ! sudo true; then
+		echo "error: packages are missing and sudo is not available. As root, run:" >&2
+		echo "  apt-get update && apt-get install --no-install-recommends ${missing[*]}" >&2
+		exit 1
+	fi
+	as_root=(sudo)
+fi
+
+log=build/logs/packages.log
+mkdir -p "${log%/*}"
+echo "==> Installing ${missing[*]}" >&2
+if ! {
+	# One unreachable repository fails the update, but need not fail the install.
+	"${as_root[@]}" apt-get update || true
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y --no-install-recommends "${missing[@]}"
+} >"$log" 2>&1; then
+	tail -n 5 "$log" >&2
+	echo "error: apt-get could not install ${missing[*]}; see $log" >&2
+	exit 1
+fi

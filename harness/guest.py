@@ -1,0 +1,156 @@
+"""Boot a kernel in QEMU, run a shell script in it, and judge how that went."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import kernel
+from .common import BUILD, LOGS, ROOT, Failure, environment, output
+
+TROUBLE = re.compile(
+    r"WARNING:|BUG:|Oops|Kernel panic|Call Trace:|Bad page|bad page|"
+    r"detected stall|blocked for more than|blocked in I/O|page allocation failure")
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: int
+    mib: int
+
+
+@dataclass(frozen=True)
+class Boot:
+    """What to boot, on which machine, and what to run there."""
+
+    name: str
+    kernel: Path
+    nodes: Sequence[Node]
+    job: str = ""
+    cmdline: str = ""
+    programs: Sequence[Path] = ()
+    # Make a guest nanosecond one instruction, summed over all CPUs.
+    icount: bool = False
+    qemu_args: Sequence[str] = ()
+    timeout: int = 300
+
+    @property
+    def console_log(self) -> Path:
+        return LOGS / f"{self.name}.console.log"
+
+    @property
+    def output_log(self) -> Path:
+        return LOGS / f"{self.name}.output.log"
+
+    def failure(self, cause: str) -> Failure:
+        return Failure(f"guest {self.name} {cause}\n"
+                       f"The logs are {self.console_log} and {self.output_log}")
+
+
+@dataclass(frozen=True)
+class Result:
+    console: str
+    output: str
+
+
+def accel() -> str:
+    """Emulation, unless the user asks otherwise. Never probed for."""
+    name = os.environ.get("ACCEL", "").strip().lower() or "tcg"
+    if name not in ("tcg", "kvm"):
+        raise Failure(f"ACCEL={name} is neither tcg nor kvm")
+    return name
+
+
+def machine_args(boot: Boot) -> list[str]:
+    if boot.icount:
+        args = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64"]
+    elif accel() == "kvm":
+        args = ["-accel", "kvm", "-cpu", "host,la57=off"]
+    else:
+        args = ["-accel", "tcg,thread=multi", "-cpu", "qemu64"]
+
+    # x86 warns if the cores of one socket are on different nodes.
+    cpus = sum(node.cpus for node in boot.nodes)
+    sockets = sum(1 for node in boot.nodes if node.cpus)
+    args += ["-smp", f"{cpus},sockets={sockets}",
+             "-m", f"{sum(node.mib for node in boot.nodes)}M"]
+
+    first = 0
+    for nid, node in enumerate(boot.nodes):
+        spec = f"node,nodeid={nid}"
+        if node.mib:
+            args += ["-object", f"memory-backend-ram,id=node{nid},size={node.mib}M"]
+            spec += f",memdev=node{nid}"
+        if node.cpus:
+            spec += f",cpus={first}-{first + node.cpus - 1}"
+        args += ["-numa", spec]
+        first += node.cpus
+    return args
+
+
+def initramfs(boot: Boot, scratch: Path) -> Path:
+    root = scratch / "root"
+    (root / "bin").mkdir(parents=True)
+    shutil.copy(ROOT / "harness/init.sh", root / "init")
+    for program in (Path("/bin/busybox"), *boot.programs):
+        shutil.copy(program, root / "bin")
+    (root / "job").write_text(boot.job)
+    archive = scratch / "initramfs.cpio"
+    output(["cpio", "-o", "-H", "newc", "-R", "0:0", "-F", archive], cwd=root,
+           stdin="".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*"))))
+    return archive
+
+
+@contextlib.contextmanager
+def started(boot: Boot) -> Iterator[subprocess.Popen[str]]:
+    """QEMU, running. It is killed on the way out."""
+    LOGS.mkdir(parents=True, exist_ok=True)
+    for log in (boot.console_log, boot.output_log):
+        log.write_text("")
+    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+        command: list[str | Path] = [
+            "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none",
+            "-no-reboot", *machine_args(boot), *boot.qemu_args,
+            "-serial", f"file:{boot.console_log}", "-serial", f"file:{boot.output_log}",
+            "-kernel", kernel.image(boot.kernel), "-initrd", initramfs(boot, Path(scratch)),
+            "-append", f"console=ttyS0 panic=-1 tsc=reliable no_timer_check {boot.cmdline}"]
+        with subprocess.Popen(command, env=environment(), text=True, stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE, stderr=subprocess.PIPE) as qemu:
+            try:
+                yield qemu
+            finally:
+                qemu.kill()
+
+
+def result(boot: Boot) -> Result:
+    """What the guest has printed, if its kernel has not complained."""
+    console = boot.console_log.read_text(errors="replace")
+    for line in console.splitlines():
+        if TROUBLE.search(line):
+            raise boot.failure(f"warned: {line}")
+    return Result(console, boot.output_log.read_text(errors="replace"))
+
+
+def run(boot: Boot) -> Result:
+    """Boot, and fail unless the job succeeded and the kernel stayed quiet."""
+    with started(boot) as qemu:
+        try:
+            _, errors = qemu.communicate(timeout=boot.timeout)
+        except subprocess.TimeoutExpired:
+            result(boot)
+            raise boot.failure(f"did not finish in {boot.timeout} s") from None
+    if qemu.returncode:
+        raise boot.failure(f"could not run, QEMU status {qemu.returncode}: {errors.strip()}")
+
+    done = result(boot)
+    text, _, status = done.output.rpartition("guest: job exited with status ")
+    if status.strip() != "0":
+        lines = done.output.splitlines()
+        shown = [line for line in lines if line.lstrip("# ").startswith("not ok")] or lines[-5:]
+        raise boot.failure("did not succeed:\n" + "\n".join(shown))
+    return Result(done.console, text)

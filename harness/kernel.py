@@ -1,0 +1,76 @@
+"""Configure and build kernels, each config in a directory of its own."""
+
+import functools
+import os
+import re
+from pathlib import Path
+
+from . import tree
+from .common import ROOT, Failure, logged
+
+CONFIGS = ROOT / "harness/configs"
+
+FRAGMENTS = {
+    "bench": ["guest", "x86_64"],
+    "debug": ["guest", "x86_64", "debug"],
+}
+
+
+def make(what: str, src: Path, config: str, *args: str, label: str = "build") -> str:
+    return logged(
+        what, f"{src.parent.name}-{config}-{label}",
+        ["make", f"-j{len(os.sched_getaffinity(0))}", f"O={src.parent / config}",
+         "ARCH=x86_64", "CC=ccache gcc", "LOCALVERSION=", *args],
+        cwd=src,
+        # With these, ccache serves every clone, wherever it is.
+        env={"CCACHE_BASEDIR": str(src.parent), "CCACHE_NOHASHDIR": "1",
+             "KBUILD_BUILD_TIMESTAMP": "@0", "KBUILD_BUILD_USER": "padata",
+             "KBUILD_BUILD_HOST": "padata"})
+
+
+def options(text: str) -> dict[str, str]:
+    """The options in a config. The last mention of each one counts."""
+    pattern = r"^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$"
+    return {on or off: value or "n" for on, value, off in re.findall(pattern, text, re.M)}
+
+
+def configure(src: Path, config: str, fragments: list[str]) -> None:
+    """Make tinyconfig plus the fragments, and check that all of them took."""
+    if re.search(r"[\s:]", str(src)):
+        raise Failure(f"the kernel cannot be built in a path with a space or colon: {src}")
+
+    paths = [CONFIGS / f"{name}.config" for name in fragments]
+    if src == tree.PATCHED:
+        paths.insert(0, ROOT / "kernel/configs/padata.config")
+    wanted = options("".join(path.read_text() for path in paths))
+    tiny = options((src / "kernel/configs/tiny-base.config").read_text())
+
+    out = src.parent / config
+    out.mkdir(exist_ok=True)
+    text = "".join(f"{name}={value}\n" for name, value in (tiny | wanted).items())
+    done = out / "configured"
+    if done.exists() and done.read_text() == text:
+        return
+
+    (out / "wanted.config").write_text(text)
+    make(f"Configuring the {src.parent.name} {config} kernel", src, config,
+         f"KCONFIG_ALLCONFIG={out}/wanted.config", "allnoconfig", label="config")
+    actual = options((out / ".config").read_text())
+    lost = [name for name, value in wanted.items() if actual.get(name, "n") != value]
+    if lost:
+        raise Failure(f"Kconfig did not accept {', '.join(lost)}; see {out}/.config")
+    done.write_text(text)
+
+
+@functools.cache
+def build(config: str, stock: bool = False) -> Path:
+    """Build a kernel and return its build directory."""
+    src = tree.stock() if stock else tree.patched()
+    configure(src, config, FRAGMENTS[config])
+    make(f"Building the {src.parent.name} {config} kernel "
+         "(the first time, 10 to 20 minutes on two cores)", src, config, "bzImage")
+    return src.parent / config
+
+
+def image(build_dir: Path) -> Path:
+    return build_dir / "arch/x86/boot/bzImage"

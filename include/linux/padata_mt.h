@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The description of a multithreaded padata job. Include <linux/padata.h>.
+ */
+#ifndef _LINUX_PADATA_MT_H
+#define _LINUX_PADATA_MT_H
+
+#include <linux/errno.h>
+#include <linux/limits.h>
+#include <linux/types.h>
+
+struct cpumask;
+struct ctl_table;
+struct lock_class_key;
+struct task_struct;
+
+/**
+ * struct padata_mt_job - a range of work that several threads can share
+ * @thread_fn: Does the units from start up to, but not including, end. Returns
+ *	0, or an error after cleaning up its own chunk. May sleep.
+ * @fn_arg: The last argument of all the functions here.
+ * @start: The first unit. What a unit is, is up to the job.
+ * @size: The number of units. @start + @size must not overflow.
+ * @align: Chunks meet at multiples of this. 0 is the same as 1.
+ * @min_chunk: The least that is worth giving to a thread. The first and last
+ *	chunks can be shorter. 0 is the same as 1.
+ * @max_chunk: The most that a thread takes at once, holes aside, unless
+ *	@min_chunk or @align need more. 0 is no limit.
+ * @max_threads: The most threads to use, the caller included. 0 is no limit.
+ * @max_node_threads: The same for each NUMA node.
+ * @node_fn: Optional. Returns the node that holds a position, or NUMA_NO_NODE.
+ *	Runs in the caller, before any chunk.
+ * @skip_fn: Optional. Returns the first position, at or after the given one,
+ *	where there is work, or ULONG_MAX. Runs in any thread.
+ * @undo_fn: Optional. After an error, reverts a range that @thread_fn did.
+ * @helper_begin_fn: Optional. Runs in each helper before its first chunk, and
+ *	returns what that helper passes to @thread_fn in place of @fn_arg. NULL
+ *	makes the helper leave the job.
+ * @helper_end_fn: Optional. Runs in each helper after its last chunk, with what
+ *	@helper_begin_fn returned.
+ * @owner: The task whose CPUs and cgroup the helpers use. NULL is the caller.
+ * @cpus: Optional. Replaces the affinity of @owner, but not its cpuset.
+ * @nr_threads: Set on return to the number of threads that did a chunk.
+ */
+struct padata_mt_job {
+	int (*thread_fn)(unsigned long start, unsigned long end, void *arg);
+	void *fn_arg;
+	unsigned long start;
+	unsigned long size;
+	unsigned long align;
+	unsigned long min_chunk;
+	unsigned long max_chunk;
+	unsigned int max_threads;
+	unsigned int max_node_threads;
+	int (*node_fn)(unsigned long pos, void *arg);
+	unsigned long (*skip_fn)(unsigned long pos, void *arg);
+	void (*undo_fn)(unsigned long start, unsigned long end, void *arg);
+	void *(*helper_begin_fn)(void *arg);
+	void (*helper_end_fn)(void *helper_arg);
+	struct task_struct *owner;
+	const struct cpumask *cpus;
+	unsigned int nr_threads;
+	/* private: */
+	struct lock_class_key *key;
+};
+
+static inline bool padata_mt_overflows(const struct padata_mt_job *job)
+{
+	return job->size > ULONG_MAX - job->start;
+}
+
+/* A job without helpers is one chunk, so there is never anything to undo. */
+static inline int padata_mt_run_alone(struct padata_mt_job *job)
+{
+	job->nr_threads = 0;
+	if (padata_mt_overflows(job))
+		return -EOVERFLOW;
+	if (!job->size)
+		return 0;
+
+	job->nr_threads = 1;
+	return job->thread_fn(job->start, job->start + job->size, job->fn_arg);
+}
+
+int padata_mt_proc_threads(const struct ctl_table *table, int dir, void *buffer,
+			   size_t *lenp, loff_t *ppos);
+
+#endif /* _LINUX_PADATA_MT_H */

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0-only
+obj-y := job.o plan.o helper.o control.o
+obj-$(CONFIG_PADATA_MT_KUNIT_TEST) += tests/

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Whose job is an exit?
+ *
+ * exit_mmap() runs in whichever task drops the last reference to the mm. That
+ * may be a thread pinned to one CPU, or an outsider such as a reader of /proc.
+ * The work is the dying process's all the same, so each of its threads leaves
+ * its affinity with the mm on the way out.
+ */
+#include <linux/cpumask.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/task.h>
+#include <linux/slab.h>
+
+#include "unmap_owner.h"
+
+/**
+ * struct unmap_owner - the process that last left an mm
+ * @lock: Guards the rest, until the mm has no users.
+ * @task: Its leader, with a reference, which keeps its cgroups known.
+ * @cpus: The union of its threads' affinities.
+ */
+struct unmap_owner {
+	spinlock_t lock; /* See above. */
+	struct task_struct *task;
+	unsigned long cpus[];
+};
+
+static bool process_is_leaving(struct task_struct *tsk)
+{
+	struct signal_struct *sig = tsk->signal;
+
+	/* A vforked child only borrowed the mm. */
+	if (tsk->vfork_done)
+		return false;
+
+	return (READ_ONCE(sig->flags) & SIGNAL_GROUP_EXIT) ||
+	       READ_ONCE(sig->group_exec_task) || thread_group_empty(tsk);
+}
+
+static struct unmap_owner *find_or_alloc_owner(struct mm_struct *mm)
+{
+	struct unmap_owner *owner = READ_ONCE(mm->unmap_owner), *old = NULL;
+
+	if (owner)
+		return owner;
+
+	owner = kzalloc(sizeof(*owner) + cpumask_size(), GFP_NOWAIT);
+	if (!owner)
+		return NULL;
+
+	spin_lock_init(&owner->lock);
+	if (try_cmpxchg(&mm->unmap_owner, &old, owner))
+		return owner;
+
+	kfree(owner);
+	return old;
+}
+
+void __unmap_owner_note(struct task_struct *tsk, struct mm_struct *mm)
+{
+	struct task_struct *previous = NULL;
+	struct unmap_owner *owner;
+
+	if (!process_is_leaving(tsk))
+		return;
+
+	owner = find_or_alloc_owner(mm);
+	if (!owner)
+		return;
+
+	scoped_guard(spinlock, &owner->lock) {
+		struct cpumask *cpus = to_cpumask(owner->cpus);
+
+		/* Processes can share an mm. It belongs to the last of them. */
+		if (!owner->task || !same_thread_group(owner->task, tsk)) {
+			previous = owner->task;
+			owner->task = get_task_struct(tsk->group_leader);
+			cpumask_clear(cpus);
+		}
+
+		guard(raw_spinlock_irqsave)(&tsk->pi_lock);
+		cpumask_or(cpus, cpus, &tsk->cpus_mask);
+	}
+
+	if (previous)
+		put_task_struct(previous);
+}
+
+/* For exit_mmap(). Changes nothing if no owner is known. */
+void unmap_owner_get(struct mm_struct *mm, struct task_struct **task,
+		     const struct cpumask **cpus)
+{
+	struct unmap_owner *owner = mm->unmap_owner;
+
+	if (owner) {
+		*task = owner->task;
+		*cpus = to_cpumask(owner->cpus);
+	}
+}
+
+void __unmap_owner_free(struct unmap_owner *owner)
+{
+	put_task_struct(owner->task);
+	kfree(owner);
+}
