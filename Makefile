@@ -18,7 +18,7 @@ help: ## List the targets
 	@echo 'KERNEL=path  a kernel tree or tarball to use instead of downloading one'
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
 	@echo 'ONLY=name    run only the tests, checks or benchmarks with this name'
-	@echo 'RUNS=n       timed runs of each benchmark (10)'
+	@echo 'RUNS=n       timed runs of each benchmark'
 
 demo: ## Build a patched kernel, boot it, and compare serial with parallel
 test: ## Run KUnit, the selftests and the boot tests in QEMU
@@ -36,4 +36,4 @@ demo test bench lint patches apply tree save discard:
 
 clean: ## Remove what was built, but keep the download and the trees
 	rm -rf build/*/debug build/*/bench build/*/lint build/*/kunit
-	rm -rf build/guest build/logs build/patches
+	rm -rf build/guest build/logs build/patches build/tables

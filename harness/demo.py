@@ -1,1 +1,49 @@
-def main() -> None: ...
+"""make demo: boot the patched kernel on two nodes, serial and parallel in turn."""
+
+import re
+from collections import defaultdict
+
+from . import guest, kernel, programs
+from .bench import teardown
+from .bench.report import ratio, spread, table
+from .common import positive_option, step
+
+# As with CXL memory, the second node has no CPUs.
+NODES = [guest.Node(cpus=2, mib=2048), guest.Node(cpus=0, mib=8192)]
+MODES = {"serial": "deferred_init_threads=1 sysctl.vm.unmap_threads=1", "parallel": ""}
+JOB = teardown.WARM_UP + """
+    dmesg | grep 'node . deferred'
+    teardown munmap 4k 1024
+    teardown exit 4k 1024
+"""
+FIGURES = {
+    "deferred init, 8 GiB": (r"node 1 deferred init: .* (\d+) us", 1e3),
+    "munmap, 1 GiB": (r"teardown munmap 4k 1024 (\d+)", 1e6),
+    "exit, 1 GiB": (r"teardown exit 4k 1024 (\d+)", 1e6),
+}
+
+
+def main() -> None:
+    runs = positive_option("RUNS", default=3, limit=1000)
+    built = kernel.build("bench")
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for run in range(runs):
+        for mode, cmdline in MODES.items():
+            step(f"Booting a {mode} guest, round {run + 1} of {runs}")
+            boot = guest.Boot(f"demo-{mode}", built, NODES, JOB, f"quiet {cmdline}",
+                              [programs.teardown()])
+            text = guest.run(boot).output
+            print(*(line for line in text.splitlines() if "deferred" in line), sep="\n", flush=True)
+            for name, (pattern, per_ms) in FIGURES.items():
+                found = re.search(pattern, text)
+                if not found:
+                    raise boot.failure(f"printed no time for {name}")
+                times[name, mode].append(int(found[1]) / per_ms)
+
+    how = "emulated CPUs" if guest.accel() == "tcg" else "CPUs"
+    print("\n" + table(
+        f"Milliseconds on 2 {how}, median ± half the interquartile range of {runs} boots",
+        ["", *MODES, "speed-up"],
+        ([name, *(spread(times[name, mode]) for mode in MODES),
+          ratio(times[name, "serial"], times[name, "parallel"])] for name in FIGURES)))
+    print("Both columns are the patched kernel. 'make bench' compares it with the stock one.")

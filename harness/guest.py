@@ -56,6 +56,7 @@ class Boot:
 class Result:
     console: str
     output: str
+    qemu_output: str = ""
 
 
 def accel() -> str:
@@ -84,7 +85,7 @@ def machine_args(boot: Boot) -> list[str]:
     for nid, node in enumerate(boot.nodes):
         spec = f"node,nodeid={nid}"
         if node.mib:
-            args += ["-object", f"memory-backend-ram,id=node{nid},size={node.mib}M"]
+            args += ["-object", f"memory-backend-ram,id=node{nid},size={node.mib}M,reserve=off"]
             spec += f",memdev=node{nid}"
         if node.cpus:
             spec += f",cpus={first}-{first + node.cpus - 1}"
@@ -140,7 +141,7 @@ def run(boot: Boot) -> Result:
     """Boot, and fail unless the job succeeded and the kernel stayed quiet."""
     with started(boot) as qemu:
         try:
-            _, errors = qemu.communicate(timeout=boot.timeout)
+            printed, errors = qemu.communicate(timeout=boot.timeout)
         except subprocess.TimeoutExpired:
             result(boot)
             raise boot.failure(f"did not finish in {boot.timeout} s") from None
@@ -153,4 +154,4 @@ def run(boot: Boot) -> Result:
         lines = done.output.splitlines()
         shown = [line for line in lines if line.lstrip("# ").startswith("not ok")] or lines[-5:]
         raise boot.failure("did not succeed:\n" + "\n".join(shown))
-    return Result(done.console, text)
+    return Result(done.console, text, printed)

@@ -20,7 +20,7 @@ def make(what: str, src: Path, config: str, *args: str, label: str = "build") ->
     return logged(
         what, f"{src.parent.name}-{config}-{label}",
         ["make", f"-j{len(os.sched_getaffinity(0))}", f"O={src.parent / config}",
-         "ARCH=x86_64", "CC=ccache gcc", "LOCALVERSION=", *args],
+         "ARCH=x86_64", "CC=ccache gcc", "LOCALVERSION=", "-k", *args],
         cwd=src,
         # With these, ccache serves every clone, wherever it is.
         env={"CCACHE_BASEDIR": str(src.parent), "CCACHE_NOHASHDIR": "1",

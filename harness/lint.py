@@ -1,1 +1,108 @@
-def main() -> None: ...
+"""The static checks. One that cannot run has failed."""
+
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import kernel, series, source, tree
+from .common import BUILD, ROOT, Failure, logged, output, selected, step
+from .series import git
+
+# What checkpatch says of every patch here, by design.
+CHECKPATCH_IGNORES = [
+    "FILE_PATH_CHANGES",  # MAINTAINERS is updated, mostly through patterns.
+]
+
+
+def files(*patterns: str) -> list[str]:
+    names = git(ROOT, "-c", "safe.directory=*", "ls-files", "--cached", "--others",
+                "--exclude-standard", *patterns).split()
+    return [name for name in names if (ROOT / name).exists()]
+
+
+def checkpatch() -> None:
+    command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
+               "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
+    output([*command, *sorted(tree.export().glob("*.patch"))], cwd=tree.PATCHED)
+    # These are programs for user space, which has other functions and types.
+    output([*command, "--ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS,ARRAY_SIZE",
+            "--file", *(ROOT / name for name in files("harness/*.[ch]"))], cwd=tree.PATCHED)
+
+
+def kernel_doc() -> None:
+    output([sys.executable, "-B", tree.patched() / "tools/docs/kernel-doc", "-none", "-Werror",
+            *files("*.[ch]")])
+
+
+def sparse_program() -> Path:
+    directory = BUILD / f"sparse-{source.PINS['sparse']['sha256'][:12]}"
+    if not directory.exists():
+        with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+            source.unpack(source.download("sparse"), Path(scratch, "src"))
+            logged("Building sparse", "sparse", ["make", "-j2", "sparse"], cwd=Path(scratch, "src"))
+            Path(scratch, "src").rename(directory)
+    program = directory / "sparse"
+    if output([tree.patched() / "scripts/checker-valid.sh", program]).strip() != "1":
+        raise Failure(f"the kernel does not accept {program} as a checker")
+    return program
+
+
+def our_lines() -> set[str]:
+    """Every line that the series adds, as path:number."""
+    lines: set[str] = set()
+    for diff in git(tree.PATCHED, "diff", "-U0", "base").split("\n+++ b/")[1:]:
+        name = diff.split("\n", 1)[0]
+        for start, count in re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))? @@", diff, re.M):
+            lines.update(f"{name}:{int(start) + i}" for i in range(int(count or 1)))
+    return lines
+
+
+def sparse_and_warnings() -> None:
+    """Compile what the series touches with W=1 and sparse. Only our lines count."""
+    src, sparse = tree.patched(), sparse_program()
+    kernel.configure(src, "lint", kernel.FRAGMENTS["bench"])
+    touched = [name.replace("sched/helper.c", "sched/build_utility.c")
+               for name in git(src, "diff", "--name-only", "base", "--", "*.c").split()
+               if "tests/" not in name]
+    objects = sorted({name.removesuffix(".c") + ".o" for name in touched})
+    # A compiler warns only when it runs.
+    for name in objects:
+        (src.parent / "lint" / name).unlink(missing_ok=True)
+    log = kernel.make("Compiling with W=1 and sparse", src, "lint", "W=1", "C=1",
+                      f"CHECK={sparse}", *objects)
+
+    unchecked = [name for name in touched if not re.search(rf"CHECK .*{name}$", log, re.M)]
+    if unchecked:
+        raise Failure(f"sparse did not check {', '.join(unchecked)}")
+    ours = our_lines()
+    found = [match[0] for match in
+             re.finditer(r"^\S*?linux/(\S+?:\d+):\d+: (warning|error).*", log, re.M)
+             if match[1] in ours]
+    if found:
+        raise Failure("\n".join(found))
+
+
+CHECKS: dict[str, Callable[[], object]] = {
+    "checkpatch": checkpatch,
+    "kernel-doc": kernel_doc,
+    "sparse": sparse_and_warnings,
+    "shellcheck": lambda: output(["shellcheck", *files("*.sh", ".ci/run")]),
+    "flake8": lambda: output([sys.executable, "-m", "flake8", "harness", "tests"]),
+    "mypy": lambda: output([sys.executable, "-m", "mypy", "harness"]),
+}
+
+
+def main() -> None:
+    failed = []
+    for name in selected(list(CHECKS)):
+        step(f"Checking with {name}")
+        try:
+            CHECKS[name]()
+        except (Failure, OSError) as failure:
+            print(failure, file=sys.stderr)
+            failed.append(name)
+    if failed:
+        raise Failure(f"these checks failed: {', '.join(failed)}")
+    step("All checks passed")

@@ -28,3 +28,7 @@ def build(source: str, *flags: str) -> Path:
     output(["gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", *(flags or ["-static"]),
             "-o", program, ROOT / source])
     return program
+
+
+def teardown() -> Path:
+    return build("harness/bench/teardown.c")

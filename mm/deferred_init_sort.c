@@ -63,16 +63,13 @@ static int __init compare_pfns(void *priv, const struct list_head *a,
 
 void __init deferred_sort_free_lists(struct zone *zone)
 {
-	unsigned int order, type;
-
 	sort_max_order_lists(zone);
 
 	/* The other lists are short: they hold the edges of holes. */
-	for_each_migratetype_order(order, type) {
-		if (order == MAX_PAGE_ORDER)
-			break;
-
-		guard(spinlock_irqsave)(&zone->lock);
-		list_sort(NULL, &zone->free_area[order].free_list[type], compare_pfns);
+	for (int order = 0; order < MAX_PAGE_ORDER; order++) {
+		for (int type = 0; type < MIGRATE_TYPES; type++) {
+			guard(spinlock_irqsave)(&zone->lock);
+			list_sort(NULL, &zone->free_area[order].free_list[type], compare_pfns);
+		}
 	}
 }

@@ -110,3 +110,7 @@ void free_small_folios(struct folio **folios, unsigned int nr)
 	for (unsigned int i = 0; i < nr; )
 		i += free_blocks(folios + i, min(nr - i, BLOCKS_PER_HOLD));
 }
+
+#ifdef CONFIG_PAGE_COALESCE_KUNIT_TEST
+#include "tests/page_coalesce_kunit.c"
+#endif

@@ -26,7 +26,7 @@
 #include "unmap_survey.h"
 
 /* An eighth of the work is under the lruvec lock, so more would only spin. */
-#define AUTO_NODE_THREADS	8
+#define AUTO_NODE_THREADS	8U
 
 /*
  * A chunk ends with a TLB flush. This makes those about as frequent as they are

@@ -1,1 +1,31 @@
-def main() -> None: ...
+"""make bench: the patched kernel beside the stock one."""
+
+from collections.abc import Callable
+
+from .. import guest
+from ..common import BUILD, positive_option, selected, step
+from . import deferred_init, placement, scaling, teardown
+
+BENCHMARKS: dict[str, Callable[[int], str]] = {
+    "boot": deferred_init.times,
+    "boot-work": deferred_init.instructions,
+    "teardown": teardown.small_pages,
+    "thp": teardown.huge_pages,
+    "fresh": teardown.fresh_memory,
+    "work": teardown.instructions,
+    "locks": scaling.locks,
+    "placement": placement.shares,
+}
+
+
+def main() -> None:
+    runs = positive_option("RUNS", default=10, limit=1000)
+    tables = BUILD / "tables"
+    for name in selected(list(BENCHMARKS)):
+        text = BENCHMARKS[name](runs)
+        print(f"\n{text}", flush=True)
+        tables.mkdir(exist_ok=True)
+        (tables / f"{name}.md").write_text(text)
+    if guest.accel() == "tcg":
+        print("All of these figures come from emulation.")
+    step(f"The tables are also in {tables}")

@@ -1,0 +1,95 @@
+"""Every way of running deferred init must end with the same memory."""
+
+import functools
+import re
+from dataclasses import dataclass
+
+import pytest
+
+from harness import guest
+from harness.guest import Node
+
+TOPOLOGIES = {
+    "plain": (Node(2, 1536), Node(2, 2560)),
+    # Node 1 has no memory, and nodes 2 and 3 have no CPUs.
+    "odd": (Node(2, 1536), Node(2, 0), Node(0, 2560), Node(0, 1024)),
+}
+
+# Workers' stacks and the like, under KASAN. A lost block would be 1024 pages.
+WORKER_PAGES = 768
+
+
+@dataclass
+class Booted:
+    console: str
+    managed: dict
+    free: int
+    threads: dict
+
+
+@pytest.fixture(scope="module")
+def boot(machine):
+    @functools.cache
+    def run(topology, value, more=""):
+        parameter = "" if value is None else f"deferred_init_threads={value}"
+        result = guest.run(machine(
+            re.sub(r"\W+", "-", f"boot-{topology}-{value}-{more}"),
+            "echo 1 >/proc/sys/vm/stat_refresh; cat /proc/zoneinfo /proc/meminfo",
+            nodes=TOPOLOGIES[topology], cmdline=f"{parameter} {more}"))
+
+        lines = re.findall(r"node (\d) deferred init: [1-9]\d* pages, (\d+) threads, \d+ us$",
+                           result.console, re.M)
+        for node, _ in lines:
+            assert re.search(rf"node {node} deferred pages initialised in \d+ms$",
+                             result.console, re.M)
+
+        def total(name):
+            return sum(map(int, re.findall(rf"^ *{name}:? +(\d+)", result.output, re.M)))
+
+        # How full the slab caches are differs from boot to boot.
+        return Booted(
+            result.console + result.output,
+            dict(re.findall(r"^(Node \d, zone +\w+).*?managed +(\d+)", result.output, re.M | re.S)),
+            total("pages free") + total("count") + total("nr_slab_unreclaimable"),
+            {int(node): int(threads) for node, threads in lines})
+    return run
+
+
+def assert_same_memory(booted, serial):
+    assert booted.managed == serial.managed
+    assert sum(map(int, serial.managed.values())) > 500_000
+    assert abs(booted.free - serial.free) <= WORKER_PAGES
+
+
+def test_one_thread_is_serial(boot):
+    assert boot("plain", "1").threads == {0: 1, 1: 1}
+
+
+@pytest.mark.parametrize("value, message", [
+    (None, None),
+    ("0", None),
+    ("2", None),
+    ("99999999999999999999", "more than node 1 can use, clamped to 2"),
+    ("-3", 'ignoring "-3", which is not a number of threads'),
+    ("2x", 'ignoring "2x", which is not a number of threads'),
+])
+def test_parameter(boot, value, message):
+    booted = boot("plain", value)
+    assert_same_memory(booted, boot("plain", "1"))
+    assert booted.threads == {0: 2, 1: 2}
+    complaints = re.findall(r"deferred_init_threads: (.*)", booted.console)
+    assert message in complaints if message else not complaints
+
+
+def test_cpuless_and_memoryless_nodes(boot):
+    booted, serial = boot("odd", None), boot("odd", "1")
+    assert_same_memory(booted, serial)
+    assert booted.threads == {0: 2, 2: 2, 3: 2}
+    assert serial.threads == {0: 1, 2: 1, 3: 1}
+
+
+def test_nohz_full_cpus_help_and_hugetlb_fills_its_pool(boot):
+    booted = boot("plain", None, "nohz_full=1-3 hugepages=101 hugepage_alloc_threads=4")
+    assert booted.managed == boot("plain", "1").managed
+    assert booted.threads == {0: 2, 1: 2}
+    assert re.search(r"HugePages_Total: +101$", booted.console, re.M)

@@ -1,0 +1,123 @@
+"""Compare every struct page of a zone with what the long path makes of it.
+
+The zone is movable and has no CPUs, so nothing has allocated from it by the
+time the guest is stopped. Its memory is read from outside, through QEMU.
+"""
+
+import dataclasses
+import functools
+import json
+import re
+import struct
+import time
+from dataclasses import dataclass
+
+import pytest
+
+from harness import guest
+from harness.guest import Node
+
+NODES = (Node(4, 3072), Node(0, 1024))
+VMEMMAP, STRUCT_PAGE, PAGE = 0xffffea0000000000, 64, 4096
+PG_BUDDY_TYPE = 0xf0000000
+
+# The zone is 4.25 to 5 GiB. The holes are not aligned to anything.
+FIRST_PFN, END_PFN = 0x110000, 0x140000
+LAYOUT = ("movablecore=768M memmap=20K$0x11a003000 memmap=9M$0x123f11000 "
+          "memmap=128M$0x130000000 cma=32M@0x118000000")
+
+JUNK = 0x5a
+# Free pages in the middle of the zone, which the guest finds full of junk.
+SAMPLE, SAMPLE_BYTES = 0x128000000, 8 << 20
+
+JOB = """
+    echo 1 >/proc/sys/vm/stat_refresh
+    sed -n '/^Node 1, zone *Movable/,$p' /proc/zoneinfo
+    grep 'Node *1, zone *Movable' /proc/pagetypeinfo
+    echo ready
+    sleep 300
+"""
+
+
+@dataclass
+class Zone:
+    memmap: bytes
+    counters: str
+    sample: set
+
+
+def qmp(qemu, command, **arguments):
+    print(json.dumps({"execute": command, "arguments": arguments}), file=qemu.stdin, flush=True)
+    for line in qemu.stdout:
+        assert '"error"' not in line, line
+        if '"return"' in line:
+            return
+    pytest.fail(f"QEMU exited: {qemu.stderr.read()}")
+
+
+@pytest.fixture(scope="module")
+def zone(machine, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("memmap")
+    (scratch / "junk").write_bytes(bytes([JUNK]) * SAMPLE_BYTES)
+
+    @functools.cache
+    def read(options):
+        boot = machine(re.sub(r"\W+", "-", f"memmap-{options}"), JOB, nodes=NODES,
+                       cmdline=f"{LAYOUT} {options}")
+        boot = dataclasses.replace(boot, qemu_args=[
+            "-qmp", "stdio",
+            "-device", f"loader,file={scratch}/junk,addr={SAMPLE},force-raw=on"])
+        with guest.started(boot) as qemu:
+            qmp(qemu, "qmp_capabilities")
+            deadline = time.monotonic() + boot.timeout
+            while "ready" not in guest.result(boot).output:
+                assert qemu.poll() is None and time.monotonic() < deadline, boot.failure("hung")
+                time.sleep(0.2)
+
+            qmp(qemu, "stop")
+            qmp(qemu, "memsave", val=VMEMMAP + FIRST_PFN * STRUCT_PAGE - 2**64,
+                size=(END_PFN - FIRST_PFN) * STRUCT_PAGE, filename=f"{scratch}/memmap")
+            qmp(qemu, "pmemsave", val=SAMPLE, size=SAMPLE_BYTES, filename=f"{scratch}/sample")
+            counters = guest.result(boot).output
+        return Zone((scratch / "memmap").read_bytes(), counters,
+                    set((scratch / "sample").read_bytes()))
+    return read
+
+
+@pytest.fixture(scope="module")
+def reference(zone):
+    """One thread, and an option that forces the long path but changes no struct page."""
+    return zone("deferred_init_threads=1 init_on_free=1")
+
+
+def pages(memmap):
+    return [memmap[at:at + STRUCT_PAGE] for at in range(0, len(memmap), STRUCT_PAGE)]
+
+
+def assert_free_lists_ascend(memmap):
+    links = 0
+    for pfn, page in enumerate(pages(memmap), FIRST_PFN):
+        following, page_type = struct.unpack("<8xQ32xI12x", page)
+        if page_type == PG_BUDDY_TYPE and following >= VMEMMAP:
+            assert (following - VMEMMAP) // STRUCT_PAGE > pfn
+            links += 1
+    assert links > 100
+
+
+@pytest.mark.parametrize("options, contents", [
+    ("deferred_init_threads=1", JUNK),
+    ("deferred_init_threads=3", JUNK),
+    ("init_on_free=1", 0),
+    ("page_poison=1", 0xaa),
+    ("debug_pagealloc=on", JUNK),
+    ("sysctl.vm.mem_profiling=1", JUNK),
+])
+def test_same_as_the_long_path(zone, reference, options, contents):
+    booted = zone(options)
+    different = [hex(pfn) for pfn, (a, b) in
+                 enumerate(zip(pages(booted.memmap), pages(reference.memmap)), FIRST_PFN) if a != b]
+    assert not different[:10]
+    assert booted.counters == reference.counters
+    assert re.search(r"nr_free_cma +8192$", booted.counters, re.M)
+    assert booted.sample == {contents}
+    assert_free_lists_ascend(booted.memmap)

@@ -1,0 +1,61 @@
+"""tools/testing/selftests/padata, and what only a guest made for it can show."""
+
+import re
+
+import pytest
+
+from harness import guest, ktap, programs
+from harness.bench import placement
+from harness.common import ROOT
+from harness.guest import Node
+
+NAMES = sorted(path.stem for path in (ROOT / programs.SELFTESTS).glob("*_test.c"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_selftest(machine, name):
+    boot = machine(name, name, programs=programs.selftests(), timeout=900)
+    assert ktap.passed(guest.run(boot).output)
+
+
+def test_not_one_page_is_lost(machine):
+    """Nothing else allocates from a movable zone without CPUs, so its count is exact."""
+    job = """
+        count() {
+            # This also drains the per-CPU lists.
+            echo 1 >/proc/sys/vm/compact_memory
+            echo 1 >/proc/sys/vm/stat_refresh
+            awk '/^Node/ { on = $2 == "2," && $4 == "Movable" }
+                 on && /pages free/ { n += $3 } on && /count:/ { n += $2 }
+                 END { print "free", n }' /proc/zoneinfo
+        }
+        count
+        teardown munmap last-node 192
+        count
+        teardown exit last-node 192
+        count
+        grep unmap_parallel /proc/vmstat
+        grep pgalloc_movable /proc/vmstat
+    """
+    text = guest.run(machine(
+        "exact", job, nodes=(Node(2, 1536), Node(2, 1536), Node(0, 2048)),
+        cmdline="movablecore=1G", programs=[programs.teardown()])).output
+
+    counts = re.findall(r"^free (\d+)", text, re.M)
+    assert len(counts) == 3 and len(set(counts)) == 1
+    assert "unmap_parallel 2" in text
+    assert int(re.search(r"pgalloc_movable (\d+)", text)[1]) >= 2 * 192 * 256
+
+
+def test_bad_sysctl_values_are_named_in_the_log(machine):
+    job = """
+        ! echo many >/proc/sys/vm/unmap_threads
+        echo 999 >/proc/sys/kernel/padata_max_helpers
+    """
+    console = guest.run(machine("sysctls", job)).console
+    assert "unmap_threads: ignoring a value that is not a number of threads, keeping 0" in console
+    assert "padata_max_helpers: more than the possible CPUs, clamped to 4" in console
+
+
+def test_pages_are_freed_on_their_own_node(debug_kernel):
+    assert placement.local_shares(debug_kernel, ["node-runs"], runs=1)["node-runs"][0] >= 0.85

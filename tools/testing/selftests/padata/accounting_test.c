@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The statistics are updated for runs of pages. Check that they all return to
+ * where they began when one mapping mixes pages of several cgroups, nodes and
+ * LRU lists, some of them shared and some pinned.
+ */
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "kselftest_harness.h"
+#include "util.h"
+
+#define LRU_GEN		"/sys/kernel/mm/lru_gen/enabled"
+#define NR_CGROUPS	3
+#define NR_PINNED	16
+#define MAX_NODES	4
+
+/* Not a divisor of any batch size, so runs end everywhere in a batch. */
+#define STRIPE		(37 * PAGE)
+
+/* Other processes on an idle machine move the global counters a little. */
+#define SLACK_PAGES	64
+
+static const char * const cgroup_counters[] = {
+	"anon", "active_anon", "inactive_anon", "active_file", "inactive_file", "unevictable",
+};
+
+static const char * const global_counters[] = {
+	"nr_anon_pages", "nr_active_anon", "nr_inactive_anon", "nr_unevictable", "nr_mlock",
+	"nr_zone_active_anon", "nr_zone_inactive_anon", "nr_zone_unevictable",
+};
+
+FIXTURE(mixed)
+{
+	char *cgroups[NR_CGROUPS];
+	char lru_gen[16];
+	long threads;
+};
+
+FIXTURE_VARIANT(mixed)
+{
+	const char *lru_gen;
+	long threads;
+};
+
+FIXTURE_VARIANT_ADD(mixed, mglru) { .lru_gen = "y" };
+
+FIXTURE_VARIANT_ADD(mixed, classic_lru) { .lru_gen = "n" };
+
+FIXTURE_VARIANT_ADD(mixed, serial) { .lru_gen = "y", .threads = 1 };
+
+FIXTURE_SETUP(mixed)
+{
+	FILE *file;
+
+	if (cannot_run())
+		SKIP(return, "%s", cannot_run());
+
+	file = fopen(LRU_GEN, "r");
+	if (!file)
+		SKIP(return, "needs CONFIG_LRU_GEN");
+	ASSERT_NE(fgets(self->lru_gen, sizeof(self->lru_gen), file), NULL);
+	fclose(file);
+
+	for (int i = 0; i < NR_CGROUPS; i++) {
+		self->cgroups[i] = cgroup_create("+memory");
+		if (!self->cgroups[i])
+			SKIP(return, "needs the cgroup v2 memory controller");
+	}
+
+	self->threads = read_long(UNMAP_THREADS);
+	write_long(variant->threads, UNMAP_THREADS);
+	write_text(variant->lru_gen, LRU_GEN);
+}
+
+FIXTURE_TEARDOWN(mixed)
+{
+	write_text(self->lru_gen, LRU_GEN);
+	write_long(self->threads, UNMAP_THREADS);
+	for (int i = 0; i < NR_CGROUPS; i++)
+		cgroup_remove(self->cgroups[i]);
+}
+
+/* Stripes take turns in the cgroups, and at another rhythm on the nodes. */
+static void fill_mixed(char **cgroups, char *mem, size_t size)
+{
+	int nodes[MAX_NODES], nr_nodes = memory_nodes(nodes, MAX_NODES);
+
+	for (int cgroup = 0; cgroup < NR_CGROUPS; cgroup++) {
+		cgroup_enter(cgroups[cgroup]);
+		for (int node = 0; node < (nr_nodes ?: 1); node++) {
+			if (nr_nodes)
+				bind_to_node(mem, size, nodes[node]);
+			for (size_t i = 0; i < size / STRIPE; i++)
+				if (i / 2 % NR_CGROUPS == cgroup &&
+				    (i + 1) / 2 % (nr_nodes ?: 1) == node)
+					fill(mem + i * STRIPE, STRIPE);
+		}
+	}
+
+	/* Move some to the inactive file list, and some to the unevictable one. */
+	must(!madvise(mem + size / 2, size / 8, MADV_FREE), "MADV_FREE");
+	must(!mlock(mem + size / 4, size / 16), "mlock");
+}
+
+/* Leave the first pages of some stripes in a pipe, which holds references. */
+static void pin(int pipe, char *mem)
+{
+	for (int i = 0; i < NR_PINNED; i++) {
+		struct iovec page = { mem + i * 3 * STRIPE, PAGE };
+
+		must(vmsplice(pipe, &page, 1, 0) == PAGE, "vmsplice");
+	}
+}
+
+static bool pinned_are_intact(int pipe, char *mem)
+{
+	unsigned long page[PAGE / sizeof(long)];
+
+	for (int i = 0; i < NR_PINNED; i++)
+		if (read(pipe, page, PAGE) != PAGE ||
+		    page[0] != ~(unsigned long)(mem + i * 3 * STRIPE))
+			return false;
+	return true;
+}
+
+static long in_cgroups(char **cgroups, const char *counter)
+{
+	long bytes = 0;
+
+	for (int i = 0; i < NR_CGROUPS; i++)
+		bytes += read_key(counter, "%s/memory.stat", cgroups[i]);
+	return bytes;
+}
+
+/* A cgroup also pays for kernel memory, and keeps a small stock on each CPU. */
+static bool is_uncharged(const char *cgroup)
+{
+	return read_long("%s/memory.current", cgroup) <=
+	       read_key("kernel", "%s/memory.stat", cgroup) +
+	       64 * PAGE * sysconf(_SC_NPROCESSORS_CONF);
+}
+
+TEST_F_TIMEOUT(mixed, counters_return, TIMEOUT)
+{
+	size_t size = large_size() / (16 * STRIPE) * (16 * STRIPE), shared = size / 16;
+	long before[ARRAY_SIZE(global_counters)], parallel;
+	char *mem = map_anon(size, false);
+	struct child owner, sharer;
+	int pins[2];
+
+	ASSERT_EQ(pipe(pins), 0);
+	settle();
+	for (int i = 0; i < ARRAY_SIZE(global_counters); i++)
+		before[i] = vmstat(global_counters[i]);
+
+	if (child_start(&owner)) {
+		fill_mixed(self->cgroups, mem, size);
+		pin(pins[1], mem);
+
+		must(!madvise(mem, size - shared, MADV_DONTFORK), "MADV_DONTFORK");
+		if (child_start(&sharer)) {
+			child_pause(&sharer);
+			_exit(!is_filled(mem + size - shared, shared));
+		}
+
+		child_pause(&owner);
+		must(!munmap(mem, size), "munmap");
+		child_pause(&owner);
+		child_resume(&sharer);
+		_exit(!!child_wait(&sharer));
+	}
+
+	ASSERT_TRUE(eventually(in_cgroups(self->cgroups, "anon") >= size));
+	parallel = vmstat("unmap_parallel");
+	child_resume(&owner);
+	child_await_pause(&owner);
+	EXPECT_EQ(vmstat("unmap_parallel") - parallel, variant->threads != 1);
+
+	EXPECT_TRUE(eventually(in_cgroups(self->cgroups, "anon") < shared + SLACK_PAGES * PAGE));
+	EXPECT_GE(in_cgroups(self->cgroups, "anon"), shared);
+	child_resume(&owner);
+	EXPECT_EQ(child_wait(&owner), 0);
+	EXPECT_TRUE(pinned_are_intact(pins[0], mem));
+
+	settle();
+	for (int i = 0; i < ARRAY_SIZE(global_counters); i++) {
+		EXPECT_LE(labs(vmstat(global_counters[i]) - before[i]), SLACK_PAGES)
+			TH_LOG("%s did not return", global_counters[i]);
+	}
+
+	for (int i = 0; i < NR_CGROUPS; i++) {
+		char *cgroup = self->cgroups[i];
+
+		for (int j = 0; j < ARRAY_SIZE(cgroup_counters); j++) {
+			ASSERT_TRUE(eventually(!read_key(cgroup_counters[j], "%s/memory.stat",
+							 cgroup)))
+				TH_LOG("%s is not 0 in %s", cgroup_counters[j], cgroup);
+		}
+		EXPECT_TRUE(eventually(is_uncharged(cgroup)));
+	}
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,332 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/mempolicy.h>
+#include <mntent.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "kselftest.h"
+#include "util.h"
+
+#define MAX_NODES	1024
+#define LONG_BITS	(8 * sizeof(long))
+
+#define format_path(path, fmt) do {			\
+	va_list args;					\
+							\
+	va_start(args, fmt);				\
+	vsnprintf(path, PATH_MAX, fmt, args);		\
+	va_end(args);					\
+} while (0)
+
+void must(bool ok, const char *what)
+{
+	if (ok)
+		return;
+
+	ksft_print_msg("%s: %s\n", what, strerror(errno));
+	fflush(stdout);
+	abort();
+}
+
+/* The sum of the numbers after @key, over the lines that start with that word. */
+static long sum_key(const char *key, const char *path)
+{
+	FILE *file = fopen(path, "r");
+	char line[256], word[128];
+	long sum = 0, value;
+	bool found = false;
+
+	must(file, path);
+	while (fgets(line, sizeof(line), file)) {
+		if (key ? sscanf(line, "%127s %ld", word, &value) == 2 && !strcmp(word, key) :
+			  sscanf(line, "%ld", &value) == 1) {
+			sum += value;
+			found = true;
+		}
+	}
+	fclose(file);
+
+	errno = ENOENT;
+	must(found, key ?: path);
+	return sum;
+}
+
+long read_long(const char *fmt, ...)
+{
+	char path[PATH_MAX];
+
+	format_path(path, fmt);
+	return sum_key(NULL, path);
+}
+
+long read_key(const char *key, const char *fmt, ...)
+{
+	char path[PATH_MAX];
+
+	format_path(path, fmt);
+	return sum_key(key, path);
+}
+
+int try_write(const char *text, const char *path)
+{
+	int err, fd = open(path, O_WRONLY);
+
+	if (fd < 0)
+		return errno;
+
+	err = write(fd, text, strlen(text)) < 0 ? errno : 0;
+	close(fd);
+	return err;
+}
+
+void write_text(const char *text, const char *fmt, ...)
+{
+	char path[PATH_MAX];
+
+	format_path(path, fmt);
+	errno = try_write(text, path);
+	must(!errno, path);
+}
+
+void write_long(long value, const char *fmt, ...)
+{
+	char path[PATH_MAX], text[32];
+
+	format_path(path, fmt);
+	snprintf(text, sizeof(text), "%ld", value);
+	write_text(text, "%s", path);
+}
+
+const char *cannot_run(void)
+{
+	cpu_set_t cpus;
+
+	if (geteuid())
+		return "needs root";
+	if (access(UNMAP_THREADS, F_OK))
+		return "needs CONFIG_PARALLEL_UNMAP";
+	if (read_long(UNMAP_THREADS) == 1 || !read_long(MAX_HELPERS))
+		return "helpers are turned off by a sysctl";
+	if (!sched_getaffinity(0, sizeof(cpus), &cpus) && CPU_COUNT(&cpus) < 2)
+		return "needs two CPUs";
+	if (read_key("MemAvailable:", "/proc/meminfo") * 1024 < 6 * large_size())
+		return "needs 1.2 GiB of free memory";
+	return NULL;
+}
+
+bool thp_available(void)
+{
+	FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "r");
+	char line[64] = "[never]";
+
+	if (file) {
+		must(fgets(line, sizeof(line), file), "reading the THP mode");
+		fclose(file);
+	}
+	return !strstr(line, "[never]");
+}
+
+size_t large_size(void)
+{
+	size_t total = read_key("MemTotal:", "/proc/meminfo") * 1024;
+
+	/* A large machine is also a fast one. */
+	return total > 64 * 1024 * MIB ? 4096 * MIB : 192 * MIB;
+}
+
+char *map_anon(size_t size, bool huge)
+{
+	size_t pmd = PAGE * (PAGE / sizeof(uint64_t)), total = size + 3 * pmd;
+	char *area = mmap(NULL, total, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	char *mem = area + 2 * pmd - (uintptr_t)area % pmd;
+
+	must(area != MAP_FAILED, "mmap");
+	must(!munmap(area, mem - area), "munmap");
+	must(!munmap(mem + size, area + total - (mem + size)), "munmap");
+	/* Fails without THP, and then no advice is needed. */
+	madvise(mem, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	return mem;
+}
+
+void populate(char *mem, size_t size)
+{
+	must(!madvise(mem, size, MADV_POPULATE_WRITE), "MADV_POPULATE_WRITE");
+}
+
+/* Each page starts with the complement of its address. */
+void fill(char *mem, size_t size)
+{
+	populate(mem, size);
+	for (char *page = mem; page < mem + size; page += PAGE)
+		*(uintptr_t *)page = ~(uintptr_t)page;
+}
+
+bool is_filled(const char *mem, size_t size)
+{
+	for (const char *page = mem; page < mem + size; page += PAGE)
+		if (*(const uintptr_t *)page != ~(uintptr_t)page)
+			return false;
+	return true;
+}
+
+/* Returns how many of the nodes that we may allocate from it has listed. */
+int memory_nodes(int *nodes, int max)
+{
+	unsigned long mask[MAX_NODES / LONG_BITS] = {};
+	int nr = 0;
+
+	syscall(SYS_get_mempolicy, NULL, mask, MAX_NODES, NULL, MPOL_F_MEMS_ALLOWED);
+	for (int node = 0; node < MAX_NODES && nr < max; node++)
+		if (mask[node / LONG_BITS] & 1UL << node % LONG_BITS)
+			nodes[nr++] = node;
+	return nr;
+}
+
+/* For the pages that are faulted in from now on. */
+void bind_to_node(char *mem, size_t size, int node)
+{
+	unsigned long mask[MAX_NODES / LONG_BITS] = {};
+
+	mask[node / LONG_BITS] = 1UL << node % LONG_BITS;
+	must(!syscall(SYS_mbind, mem, size, MPOL_BIND, mask, MAX_NODES + 1, 0), "mbind");
+}
+
+long padata_stat(const char *name)
+{
+	return read_long("/sys/kernel/padata/%s", name);
+}
+
+long vmstat(const char *name)
+{
+	return sum_key(name, "/proc/vmstat");
+}
+
+void settle(void)
+{
+	int node;
+
+	/* Moving no pages still drains the LRU batches of all CPUs. */
+	syscall(SYS_move_pages, 0, 0, NULL, &node, NULL, 0);
+	write_text("1", "/proc/sys/vm/stat_refresh");
+}
+
+long free_pages(void)
+{
+	return sum_key("count:", "/proc/zoneinfo") + vmstat("nr_free_pages");
+}
+
+static const char *cgroup_root(void)
+{
+	static char root[PATH_MAX];
+	struct mntent *mount;
+	FILE *mounts;
+
+	if (*root)
+		return root;
+
+	mounts = setmntent("/proc/mounts", "r");
+	must(mounts, "/proc/mounts");
+	while (!*root && (mount = getmntent(mounts)))
+		if (!strcmp(mount->mnt_type, "cgroup2"))
+			snprintf(root, sizeof(root), "%s", mount->mnt_dir);
+	endmntent(mounts);
+
+	return *root ? root : NULL;
+}
+
+char *cgroup_create(const char *controllers)
+{
+	char *path;
+
+	if (!cgroup_root())
+		return NULL;
+
+	must(asprintf(&path, "%s/cgroup.subtree_control", cgroup_root()) > 0, "asprintf");
+	errno = try_write(controllers, path);
+	free(path);
+	if (errno)
+		return NULL;
+
+	must(asprintf(&path, "%s/padata_test.XXXXXX", cgroup_root()) > 0, "asprintf");
+	must(mkdtemp(path), "creating a cgroup");
+	return path;
+}
+
+void cgroup_enter(const char *cgroup)
+{
+	write_text("0", "%s/cgroup.procs", cgroup);
+}
+
+void cgroup_remove(char *cgroup)
+{
+	if (!cgroup)
+		return;
+
+	write_text("1", "%s/cgroup.kill", cgroup);
+	must(eventually(!rmdir(cgroup)), cgroup);
+}
+
+bool child_start(struct child *child)
+{
+	int down[2], up[2];
+
+	must(!pipe(down) && !pipe(up), "pipe");
+	fflush(stdout);
+	child->pid = fork();
+	must(child->pid >= 0, "fork");
+	child->in = child->pid ? up[0] : down[0];
+	child->out = child->pid ? down[1] : up[1];
+	close(child->pid ? up[1] : down[1]);
+	close(child->pid ? down[0] : up[0]);
+
+	if (!child->pid) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		return true;
+	}
+
+	child_await_pause(child);
+	return false;
+}
+
+void child_await_pause(struct child *child)
+{
+	char byte;
+
+	errno = EPIPE;
+	must(read(child->in, &byte, 1) == 1, "waiting for the other process");
+}
+
+void child_resume(struct child *child)
+{
+	must(write(child->out, "", 1) == 1, "waking the other process");
+}
+
+void child_pause(struct child *child)
+{
+	child_resume(child);
+	child_await_pause(child);
+}
+
+int child_wait(struct child *child)
+{
+	int status;
+
+	must(waitpid(child->pid, &status, 0) == child->pid, "waitpid");
+	close(child->in);
+	close(child->out);
+	return status;
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef PADATA_SELFTEST_UTIL_H
+#define PADATA_SELFTEST_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#define MIB		(1UL << 20)
+#define PAGE		((size_t)getpagesize())
+
+#define UNMAP_THREADS	"/proc/sys/vm/unmap_threads"
+#define MAX_HELPERS	"/proc/sys/kernel/padata_max_helpers"
+
+/* Emulated machines with debug kernels are very slow. */
+#define TIMEOUT		300
+
+/* For what catches up in the background. Not a limit on speed. */
+#define eventually(condition) ({				\
+	int __tries = 3000;					\
+								\
+	while (!(condition) && --__tries)			\
+		usleep(10000);					\
+	__tries > 0;						\
+})
+
+/*
+ * These end the test with a message if they fail. Those that take a format
+ * make the file's path from it.
+ */
+void must(bool ok, const char *what);
+long read_long(const char *fmt, ...);
+long read_key(const char *key, const char *fmt, ...);
+void write_text(const char *text, const char *fmt, ...);
+void write_long(long value, const char *fmt, ...);
+
+/* Returns 0 or an errno. */
+int try_write(const char *text, const char *path);
+
+/* Why the tests cannot run on this machine, or NULL. */
+const char *cannot_run(void);
+bool thp_available(void);
+
+/* An amount of small pages that gives every helper time to take part. */
+size_t large_size(void);
+
+/* A PMD-aligned mapping between two unmapped gaps, not populated. */
+char *map_anon(size_t size, bool huge);
+void populate(char *mem, size_t size);
+void fill(char *mem, size_t size);
+bool is_filled(const char *mem, size_t size);
+int memory_nodes(int *nodes, int max);
+void bind_to_node(char *mem, size_t size, int node);
+
+long padata_stat(const char *name);
+long vmstat(const char *name);
+
+/* Empty the per-CPU batches and make the counters exact. */
+void settle(void);
+
+/* Includes the pages on per-CPU lists. */
+long free_pages(void);
+
+/* A new top-level cgroup with these controllers, or NULL if there are none. */
+char *cgroup_create(const char *controllers);
+void cgroup_enter(const char *cgroup);
+void cgroup_remove(char *cgroup);
+
+/**
+ * struct child - a process that prepares something and waits for a signal to go on
+ * @pid: Its process id.
+ * @in: The pipe from the other process.
+ * @out: The pipe to it.
+ */
+struct child {
+	pid_t pid;
+	int in;
+	int out;
+};
+
+/* True in the child. In the parent, returns after the child's child_pause(). */
+bool child_start(struct child *child);
+void child_pause(struct child *child);
+void child_resume(struct child *child);
+void child_await_pause(struct child *child);
+
+/* Returns the status, as waitpid() does. */
+int child_wait(struct child *child);
+
+#endif /* PADATA_SELFTEST_UTIL_H */
