@@ -6,11 +6,11 @@ PYTHON ?= /usr/bin/python3
 # These reach the harness as text, through the environment.
 override KERNEL := $(value KERNEL)
 override ONLY := $(value ONLY)
-export KERNEL ONLY ACCEL RUNS
+export KERNEL ONLY ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test bench lint patches apply tree save discard clean
+.PHONY: help demo test bench stress lint patches apply tree save discard clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -19,10 +19,12 @@ help: ## List the targets
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
 	@echo 'ONLY=name    run only the tests, checks or benchmarks with this name'
 	@echo 'RUNS=n       timed runs of each benchmark'
+	@echo 'DURATION=s   seconds of stress, and SEED=n to repeat a run'
 
 demo: ## Build a patched kernel, boot it, and compare serial with parallel
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure the patched kernel beside the stock one
+stress: ## Race large unmaps against reclaim, hotplug and more
 lint: ## Run the static checks
 patches: ## Write the series to build/patches/
 apply: ## Apply the series to the tree in KERNEL=
@@ -30,7 +32,7 @@ tree: ## Assemble the patched tree in build/patched/linux/
 save: ## Save commits made in that tree back to this repository
 discard: ## Throw away unsaved work in that tree
 
-demo test bench lint patches apply tree save discard:
+demo test bench stress lint patches apply tree save discard:
 	@harness/deps.sh $@
 	@$(PYTHON) -m harness $@
 

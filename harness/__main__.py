@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import apply, bench, demo, guest, kernel, lint, programs, tree
+from . import apply, bench, demo, guest, kernel, lint, programs, stress, tree
 from .common import ROOT, Failure, step
 
 
@@ -21,6 +21,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "demo": demo.main,
     "test": test,
     "bench": bench.main,
+    "stress": stress.main,
     "lint": lint.main,
     "patches": tree.export,
     "apply": apply.main,

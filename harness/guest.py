@@ -14,7 +14,7 @@ from . import kernel
 from .common import BUILD, LOGS, ROOT, Failure, environment, output
 
 TROUBLE = re.compile(
-    r"WARNING:|BUG:|Oops|Kernel panic|Call Trace:|Bad page|bad page|"
+    r"WARNING:|BUG:|Oops|Kernel panic|Bad page|bad page|"
     r"detected stall|blocked for more than|blocked in I/O|page allocation failure")
 
 

@@ -4,17 +4,26 @@ import re
 
 import pytest
 
-from harness import guest, ktap, programs
+from harness import guest, ktap, programs, stress
 from harness.bench import placement
 from harness.common import ROOT
 from harness.guest import Node
 
 NAMES = sorted(path.stem for path in (ROOT / programs.SELFTESTS).glob("*_test.c"))
 
+# Under KASAN and lockdep, an emulated CPU faults in only a few MiB a second.
+LOWER_THE_FLOOR = "echo 2048 >/sys/kernel/debug/unmap_min_pages"
+
+MACHINES = {
+    "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),
+                      "cmdline": "isolcpus=2 nohz_full=5"},
+}
+
 
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(machine, name):
-    boot = machine(name, name, programs=programs.selftests(), timeout=900)
+    boot = machine(name, f"{LOWER_THE_FLOOR}\n{name}", programs=programs.selftests(),
+                   timeout=900, **MACHINES.get(name, {}))
     assert ktap.passed(guest.run(boot).output)
 
 
@@ -59,3 +68,7 @@ def test_bad_sysctl_values_are_named_in_the_log(machine):
 
 def test_pages_are_freed_on_their_own_node(debug_kernel):
     assert placement.local_shares(debug_kernel, ["node-runs"], runs=1)["node-runs"][0] >= 0.85
+
+
+def test_short_stress(debug_kernel):
+    assert "no page was lost" in stress.run(debug_kernel, seed=1, seconds=60)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .. import guest
 from ..common import BUILD, positive_option, selected, step
-from . import deferred_init, placement, scaling, teardown
+from . import contention, deferred_init, placement, scaling, teardown
 
 BENCHMARKS: dict[str, Callable[[int], str]] = {
     "boot": deferred_init.times,
@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[[int], str]] = {
     "work": teardown.instructions,
     "locks": scaling.locks,
     "placement": placement.shares,
+    "contention": contention.times,
 }
 
 

@@ -5,13 +5,15 @@
  *   teardown OPERATION MEMORY MIB [REPEATS]
  *
  * Prints a line for each repeat: its arguments, the wall time and the CPU time,
- * helpers included, in nanoseconds, and the address of the mapping.
+ * helpers included, in nanoseconds, the address of the mapping, and the CPU time
+ * that busy neighbours got meanwhile.
  */
 #define _GNU_SOURCE
 #include <err.h>
 #include <linux/mempolicy.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -38,7 +40,7 @@ static const char * const memories[] = {
 static enum memory memory;
 static size_t size;
 static char *mem;
-static int64_t wall_ns, cpu_ns;
+static int64_t wall_ns, cpu_ns, neighbours_ns;
 
 static int64_t now(clockid_t clock)
 {
@@ -214,6 +216,77 @@ static void do_exit(void)
 	close(go[1]);
 }
 
+/* A process that keeps one CPU busy, in the cgroup that NEIGHBOURS names if set. */
+static pid_t start_neighbour(int cpu)
+{
+	const char *procs = getenv("NEIGHBOURS");
+	pid_t pid = fork();
+	cpu_set_t cpus;
+	FILE *file;
+
+	if (pid < 0)
+		err(1, "fork");
+	while (!pid)
+		;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	if (sched_setaffinity(pid, sizeof(cpus), &cpus))
+		err(1, "sched_setaffinity");
+
+	file = procs ? fopen(procs, "w") : NULL;
+	if (procs && (!file || fprintf(file, "%d", pid) < 0 || fclose(file)))
+		err(1, "%s", procs);
+	return pid;
+}
+
+static int64_t cpu_time_of(const pid_t *pids, int nr)
+{
+	int64_t sum = 0;
+	clockid_t clock;
+
+	while (nr--) {
+		if (clock_getcpuclockid(pids[nr], &clock))
+			errx(1, "a neighbour has died");
+		sum += now(clock);
+	}
+	return sum;
+}
+
+static void munmap_beside(int nr)
+{
+	pid_t pids[nr];
+
+	map();
+	if (madvise(mem, size, MADV_DONTFORK))
+		err(1, "MADV_DONTFORK");
+	populate();
+	for (int i = 0; i < nr; i++)
+		pids[i] = start_neighbour(i);
+	usleep(200000);
+
+	start();
+	neighbours_ns = -cpu_time_of(pids, nr);
+	unmap(mem, size);
+	neighbours_ns += cpu_time_of(pids, nr);
+	stop();
+
+	for (int i = 0; i < nr; i++) {
+		kill(pids[i], SIGKILL);
+		waitpid(pids[i], NULL, 0);
+	}
+}
+
+static void do_half_busy(void)
+{
+	munmap_beside((sysconf(_SC_NPROCESSORS_ONLN) + 1) / 2);
+}
+
+static void do_all_busy(void)
+{
+	munmap_beside(sysconf(_SC_NPROCESSORS_ONLN));
+}
+
 static size_t slice;
 
 static void *discard_slice(void *at)
@@ -292,6 +365,8 @@ static const struct {
 	{ "munmap", do_munmap },
 	{ "exit", do_exit },
 	{ "workaround", do_workaround },
+	{ "half-busy", do_half_busy },
+	{ "all-busy", do_all_busy },
 	{ "small-map", do_small_map },
 	{ "small-fork", do_small_fork },
 	{ "populate", do_populate },
@@ -325,8 +400,9 @@ int main(int argc, char **argv)
 
 	for (size_t left = argc == 5 ? number(argv[4]) : 1; left; left--) {
 		operations[op].run();
-		printf("teardown %s %s %zu %lld %lld 0x%lx\n", argv[1], argv[2], size >> 20,
-		       (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem);
+		printf("teardown %s %s %zu %lld %lld 0x%lx %lld\n", argv[1], argv[2], size >> 20,
+		       (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,
+		       (long long)neighbours_ns);
 		fflush(stdout);
 	}
 	return 0;

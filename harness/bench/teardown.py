@@ -59,7 +59,8 @@ def boot(which: str, name: str, job: str, cpus: int, mib: int, icount: bool = Fa
     off = "sysctl.kernel.padata_max_helpers=0" if which == OFF else ""
     return guest.Boot(f"bench-{name}-{which.split()[-1]}", kernel.build("bench", which == STOCK),
                       [guest.Node(cpus, mib)], IN_A_CGROUP + job, f"quiet {off}",
-                      [programs.teardown()], icount, timeout=900)
+                      [programs.teardown()], icount,
+                      timeout=300 + 60 * job.count("teardown"))
 
 
 def measure(cases: Sequence[Case], kernels: Sequence[str], runs: int, *, cpus: int = 2,

@@ -35,6 +35,8 @@ struct meeting {
 	atomic_t nr_boosted;
 	atomic_t nr_on_loan;
 	bool loans_overlapped;
+	struct task_struct *hog;
+	bool rescued;
 	struct sighting seen[MAX_THREADS];
 };
 
@@ -310,6 +312,50 @@ void padata_test_helpers_never_start(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_long_read(&nr_units), job.size);
 	KUNIT_EXPECT_EQ(test, job.nr_threads, 1);
 	KUNIT_EXPECT_EQ(test, padata_stat(PADATA_MT_SERIAL_BUSY), busy + 1);
+}
+
+static int realtime_hog_fn(void *arg)
+{
+	while (!kthread_should_stop())
+		cpu_relax();
+	return 0;
+}
+
+/* Lose the CPU to a realtime task, and refuse to finish on that one. */
+static void await_rescue(struct meeting *meeting)
+{
+	unsigned long until = jiffies + PATIENCE;
+	int cpu = raw_smp_processor_id();
+
+	meeting->hog = kthread_create_on_cpu(realtime_hog_fn, NULL, cpu, "padata_hog/%u");
+	if (IS_ERR(meeting->hog))
+		return;
+
+	sched_set_fifo_low(meeting->hog);
+	wake_up_process(meeting->hog);
+	while (raw_smp_processor_id() == cpu && time_before(jiffies, until))
+		cond_resched();
+
+	meeting->rescued = raw_smp_processor_id() == task_cpu(meeting->caller);
+}
+
+void padata_test_starved_helper(struct kunit *test)
+{
+	struct meeting *meeting = meeting_alloc(test, 2);
+	struct cpumask *cpus = kunit_kzalloc(test, cpumask_size(), GFP_KERNEL);
+
+	/* With one CPU on each node, the helper cannot move by itself. */
+	KUNIT_ASSERT_NOT_NULL(test, cpus);
+	need_two_nodes(test, meeting->nids, &meeting->job);
+	cpumask_set_cpu(task_cpu(current), cpus);
+	cpumask_set_cpu(cpumask_first(cpumask_of_node(meeting->nids[1])), cpus);
+	meeting->job.cpus = cpus;
+	meeting->helper_fn = await_rescue;
+
+	KUNIT_EXPECT_EQ(test, padata_do_multithreaded(&meeting->job), 0);
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, meeting->hog);
+	kthread_stop(meeting->hog);
+	KUNIT_EXPECT_TRUE(test, meeting->rescued);
 }
 
 static void *begin_helper(void *arg)

@@ -47,6 +47,7 @@ void padata_test_loan(struct kunit *test);
 void padata_test_affinity(struct kunit *test);
 void padata_test_cap(struct kunit *test);
 void padata_test_helpers_never_start(struct kunit *test);
+void padata_test_starved_helper(struct kunit *test);
 void padata_test_hooks(struct kunit *test);
 void padata_test_realtime_and_weak(struct kunit *test);
 

@@ -54,6 +54,7 @@ static struct kunit_case padata_cases[] = {
 	KUNIT_CASE(padata_test_affinity),
 	KUNIT_CASE(padata_test_cap),
 	KUNIT_CASE(padata_test_helpers_never_start),
+	KUNIT_CASE(padata_test_starved_helper),
 	KUNIT_CASE(padata_test_hooks),
 	KUNIT_CASE(padata_test_realtime_and_weak),
 	{}

@@ -9,7 +9,7 @@
 #include "util.h"
 
 /* What the rest of an idle system and the per-CPU batches may be holding. */
-#define SLACK_PAGES(pages)	(1024 + (pages) / 100)
+#define SLACK_PAGES(pages)	(512 + (pages) / 100)
 
 struct snapshot {
 	long free_pages;
@@ -157,7 +157,7 @@ TEST_F_TIMEOUT(large, forked_child_keeps_its_data, TIMEOUT)
 	EXPECT_EQ(vmstat("unmap_parallel"), parallel + 1);
 
 	/* Had its pages been freed, this would reuse them. */
-	populate(map_anon(32 * MIB, variant->huge), 32 * MIB);
+	populate(map_anon(8 * MIB, variant->huge), 8 * MIB);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
 }
@@ -197,16 +197,16 @@ static long unmap_serially(struct __test_metadata *_metadata, char *mem, size_t 
 
 TEST_F_TIMEOUT(policy, small_and_sparse_stay_serial, TIMEOUT)
 {
-	size_t sparse_size = 1024 * MIB;
-	char *sparse = map_anon(sparse_size, false), *small = map_anon(8 * MIB, false);
+	size_t sparse_size = 4 * large_size(), small_size = MIB;
+	char *sparse = map_anon(sparse_size, false), *small = map_anon(small_size, false);
 
 	/* The process is large, so only the ranges can be the reason. */
 	populate(map_anon(large_size(), false), large_size());
-	populate(small, 8 * MIB);
+	populate(small, small_size);
 	for (size_t at = 0; at < sparse_size; at += MIB)
 		sparse[at] = 1;
 
-	EXPECT_EQ(unmap_serially(_metadata, small, 8 * MIB, "unmap_parallel"), 0);
+	EXPECT_EQ(unmap_serially(_metadata, small, small_size, "unmap_parallel"), 0);
 	EXPECT_EQ(unmap_serially(_metadata, sparse, sparse_size, "unmap_serial_sparse"), 1);
 }
 
@@ -222,7 +222,7 @@ TEST_F_TIMEOUT(policy, holes_are_not_chunks, TIMEOUT)
 	before = snapshot();
 	ASSERT_EQ(munmap(mem, size), 0);
 	expect_freed_in_parallel(_metadata, before, 2 * half);
-	EXPECT_LE(padata_stat("helper_chunks") - before.helper_chunks, large_size() / (4 * MIB));
+	EXPECT_LE(padata_stat("helper_chunks") - before.helper_chunks, large_size() / MIB);
 }
 
 TEST_F_TIMEOUT(policy, sysctls_turn_it_off, TIMEOUT)

@@ -20,6 +20,7 @@
 #include "kselftest.h"
 #include "util.h"
 
+#define MIN_PAGES	"/sys/kernel/debug/unmap_min_pages"
 #define MAX_NODES	1024
 #define LONG_BITS	(8 * sizeof(long))
 
@@ -123,7 +124,7 @@ const char *cannot_run(void)
 	if (!sched_getaffinity(0, sizeof(cpus), &cpus) && CPU_COUNT(&cpus) < 2)
 		return "needs two CPUs";
 	if (read_key("MemAvailable:", "/proc/meminfo") * 1024 < 6 * large_size())
-		return "needs 1.2 GiB of free memory";
+		return "needs more free memory";
 	return NULL;
 }
 
@@ -144,7 +145,11 @@ size_t large_size(void)
 	size_t total = read_key("MemTotal:", "/proc/meminfo") * 1024;
 
 	/* A large machine is also a fast one. */
-	return total > 64 * 1024 * MIB ? 4096 * MIB : 192 * MIB;
+	if (total > 16 * 1024 * MIB)
+		return 1024 * MIB * (total > 64 * 1024 * MIB ? 4 : 1);
+
+	/* A slow one can make the tests shorter by lowering the size floor. */
+	return access(MIN_PAGES, R_OK) ? 192 * MIB : 3 * read_long(MIN_PAGES) * PAGE;
 }
 
 char *map_anon(size_t size, bool huge)

@@ -1,0 +1,117 @@
+# shellcheck shell=dash
+# Runs in the guest, with SEED and DURATION set: workers, and trouble for them.
+
+cgroups=/sys/fs/cgroup
+debug=/sys/kernel/debug
+
+echo 512 >$debug/unmap_min_pages
+echo 256M >/sys/block/zram0/disksize
+mkswap /dev/zram0 >/dev/null
+swapon /dev/zram0
+echo 1 >/sys/kernel/mm/ksm/run
+echo 500 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+echo 0 >/proc/sys/vm/oom_dump_tasks
+echo '+memory +cpu +cpuset' >$cgroups/cgroup.subtree_control
+mkdir $cgroups/tight $cgroups/work
+echo 3M >$cgroups/tight/memory.max
+echo 0 >$cgroups/tight/memory.swap.max
+echo +memory >$cgroups/work/cgroup.subtree_control
+mkdir $cgroups/work/0
+
+# Only allocations that may not sleep fail, which is what the series makes.
+for kind in failslab fail_page_alloc; do
+	echo 0 >$debug/$kind/verbose
+	echo -1 >$debug/$kind/times
+done
+echo 0 >$debug/fail_page_alloc/min-order
+
+movable=$(grep -l '^Movable' /sys/devices/system/memory/memory*/valid_zones | sed 's,/valid_zones,,')
+
+pids=
+for worker in 1 2 3; do
+	(
+		echo 0 >$cgroups/work/0/cgroup.procs
+		exec worker $((SEED * 4 + worker)) "$DURATION"
+	) &
+	pids="$pids $!"
+done
+
+# Set $pick to one of the arguments.
+dice=$SEED
+pick() {
+	dice=$(((dice * 1103515245 + 12345) % 2147483648))
+	shift $((dice / 65536 % $#))
+	pick=$1
+}
+
+# Write one of the other arguments to the file in the first.
+set_to_any() {
+	local file="$1"
+
+	shift
+	pick "$@"
+	echo "$pick" >"$file"
+}
+
+generation=0
+replace_cgroup() {
+	local old=$cgroups/work/$generation
+
+	generation=$((generation + 1))
+	mkdir $cgroups/work/$generation
+	until rmdir "$old"; do
+		while read -r pid; do
+			echo "$pid" >$cgroups/work/$generation/cgroup.procs
+		done <"$old/cgroup.procs"
+	done
+}
+
+cycle() {
+	echo "$2" >"$1"
+	sleep 0.2
+	echo "$3" >"$1"
+}
+
+trouble() {
+	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14
+	# shellcheck disable=SC2086 # The list of memory blocks is meant to be split.
+	case $pick in
+	1) echo 1 >/proc/sys/vm/compact_memory ;;
+	2) echo 4M >$cgroups/work/memory.reclaim ;;
+	3) pick 1 2 3 && cycle "/sys/devices/system/cpu/cpu$pick/online" 0 1 ;;
+	4) pick $movable && cycle "$pick/state" offline online_movable ;;
+	5) cycle $cgroups/work/cgroup.freeze 1 0 ;;
+	6) set_to_any /proc/sys/vm/unmap_threads 0 0 0 1 2 4 ;;
+	7) set_to_any /proc/sys/kernel/padata_max_helpers 4 4 4 0 1 ;;
+	8) set_to_any $cgroups/work/cpuset.cpus 0-3 0-3 0,2 0-1 ;;
+	9) set_to_any $cgroups/work/cpuset.mems 0-1 0 1 ;;
+	10) set_to_any $cgroups/work/cpu.max max max '20000 10000' ;;
+	11) set_to_any $debug/failslab/probability 0 0 10 ;;
+	12) set_to_any $debug/fail_page_alloc/probability 0 0 10 ;;
+	13) set_to_any /sys/kernel/mm/lru_gen/enabled y y n ;;
+	14) replace_cgroup ;;
+	esac
+}
+
+end=$(($(date +%s) + DURATION))
+while [ "$(date +%s)" -lt $end ]; do
+	# Any of it may be refused, for instance while allocations fail.
+	trouble 2>/dev/null || true
+	sleep 0.3
+done
+for pid in $pids; do
+	wait "$pid"
+done
+
+echo 0 >$debug/failslab/probability
+echo 0 >$debug/fail_page_alloc/probability
+echo 2 >/sys/kernel/mm/ksm/run
+swapoff /dev/zram0
+grep -E '^(unmap_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
+
+# The workers' pages came from these blocks. One that is lost or still has a
+# reference keeps its block online.
+for block in $movable; do
+	[ "$(cat "$block/state")" = offline ] || timeout 60 sh -c "echo offline >$block/state"
+done
+echo "no page was lost"

@@ -1,0 +1,404 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Helpers use only the CPUs of the process they work for, and on its account.
+ */
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "kselftest_harness.h"
+#include "trace.h"
+#include "util.h"
+
+#define NR_CPUS		4
+
+/* Take the CPUs in a list such as "1,4-7" out of @set. The list may not exist. */
+static void remove_cpus(cpu_set_t *set, const char *path)
+{
+	FILE *file = fopen(path, "r");
+	int first, last;
+
+	while (file && fscanf(file, "%d", &first) == 1) {
+		if (fscanf(file, "-%d", &last) != 1)
+			last = first;
+		while (first <= last)
+			CPU_CLR(first++, set);
+		fgetc(file);
+	}
+	if (file)
+		fclose(file);
+}
+
+static cpu_set_t cpu_pair(int a, int b)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(a, &set);
+	CPU_SET(b, &set);
+	return set;
+}
+
+static void run_on(pid_t pid, cpu_set_t set)
+{
+	must(!sched_setaffinity(pid, sizeof(set), &set), "sched_setaffinity");
+}
+
+static bool is_subset(cpu_set_t set, cpu_set_t of)
+{
+	CPU_AND(&of, &of, &set);
+	return CPU_EQUAL(&of, &set);
+}
+
+FIXTURE(fair)
+{
+	/* Those that are not isolated, and some of them spread over the machine. */
+	cpu_set_t usable;
+	int cpu[NR_CPUS];
+	char *cgroup;
+	size_t size;
+	char *mem;
+	struct child child;
+	struct helpers_seen seen;
+};
+
+FIXTURE_SETUP(fair)
+{
+	int nr = 0, usable[CPU_SETSIZE];
+
+	if (cannot_run())
+		SKIP(return, "%s", cannot_run());
+
+	ASSERT_EQ(sched_getaffinity(0, sizeof(self->usable), &self->usable), 0);
+	remove_cpus(&self->usable, "/sys/devices/system/cpu/isolated");
+	remove_cpus(&self->usable, "/sys/devices/system/cpu/nohz_full");
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &self->usable))
+			usable[nr++] = cpu;
+	if (nr < NR_CPUS)
+		SKIP(return, "needs %d CPUs that are not isolated", NR_CPUS);
+	for (int i = 0; i < NR_CPUS; i++)
+		self->cpu[i] = usable[i * nr / NR_CPUS];
+
+	self->cgroup = cgroup_create("+cpu +cpuset");
+	if (!self->cgroup)
+		SKIP(return, "needs the cgroup v2 cpu and cpuset controllers");
+	if (!trace_start()) {
+		cgroup_remove(self->cgroup);
+		SKIP(return, "needs tracefs");
+	}
+
+	self->size = large_size();
+	self->mem = map_anon(self->size, false);
+}
+
+FIXTURE_TEARDOWN(fair)
+{
+	trace_read(&self->seen);
+	trace_stop();
+	cgroup_remove(self->cgroup);
+
+	EXPECT_TRUE(is_subset(self->seen.cpus, self->usable));
+	EXPECT_TRUE(eventually(!padata_stat("helpers")));
+	for (int i = 0; i < self->seen.nr; i++) {
+		pid_t pid = self->seen.pids[i];
+		cpu_set_t cpus;
+
+		/* An idle worker may have exited. */
+		if (sched_getaffinity(pid, sizeof(cpus), &cpus))
+			continue;
+
+		EXPECT_GT(CPU_COUNT(&cpus), 1);
+		EXPECT_EQ(getpriority(PRIO_PROCESS, pid), 19);
+		EXPECT_EQ(sched_getscheduler(pid), SCHED_OTHER);
+	}
+}
+
+/* Start a child in the cgroup with memory on every node. True in the child. */
+static bool start_owner(FIXTURE_DATA(fair) *self)
+{
+	int nodes[NR_CPUS], nr = memory_nodes(nodes, NR_CPUS);
+	size_t part = self->size / 12;
+
+	if (!child_start(&self->child))
+		return false;
+
+	cgroup_enter(self->cgroup);
+	for (int i = 0; nr && i < 12; i++)
+		bind_to_node(self->mem + i * part, part, nodes[i * nr / 12]);
+	populate(self->mem, self->size);
+	return true;
+}
+
+/* The child unmaps when it is resumed, and then pauses again. */
+static void start_unmapper(FIXTURE_DATA(fair) *self)
+{
+	if (!start_owner(self))
+		return;
+
+	child_pause(&self->child);
+	must(!munmap(self->mem, self->size), "munmap");
+	child_pause(&self->child);
+	_exit(0);
+}
+
+static void unmap_and_trace(FIXTURE_DATA(fair) *self)
+{
+	child_resume(&self->child);
+	child_await_pause(&self->child);
+	trace_read(&self->seen);
+}
+
+TEST_F_TIMEOUT(fair, never_on_isolated_cpus, TIMEOUT)
+{
+	cpu_set_t all;
+
+	memset(&all, 0xff, sizeof(all));
+	start_unmapper(self);
+	run_on(self->child.pid, all);
+	unmap_and_trace(self);
+	EXPECT_GT(self->seen.chunks, 0);
+	EXPECT_TRUE(is_subset(self->seen.cpus, self->usable));
+}
+
+TEST_F_TIMEOUT(fair, within_affinity, TIMEOUT)
+{
+	cpu_set_t cpus = cpu_pair(self->cpu[1], self->cpu[3]);
+
+	start_unmapper(self);
+	run_on(self->child.pid, cpus);
+	unmap_and_trace(self);
+	EXPECT_EQ(self->seen.nr, 1);
+	EXPECT_TRUE(is_subset(self->seen.cpus, cpus));
+}
+
+TEST_F_TIMEOUT(fair, within_cpuset, TIMEOUT)
+{
+	char list[32];
+
+	start_unmapper(self);
+	snprintf(list, sizeof(list), "%d,%d", self->cpu[0], self->cpu[2]);
+	write_text(list, "%s/cpuset.cpus", self->cgroup);
+	unmap_and_trace(self);
+	EXPECT_EQ(self->seen.nr, 1);
+	EXPECT_TRUE(is_subset(self->seen.cpus, cpu_pair(self->cpu[0], self->cpu[2])));
+}
+
+TEST_F_TIMEOUT(fair, leave_when_affinity_shrinks, TIMEOUT)
+{
+	long jobs = vmstat("unmap_parallel") + vmstat("unmap_serial_alone");
+	long usec = padata_stat("helper_usec");
+
+	self->size *= 3;
+	self->mem = map_anon(self->size, false);
+	start_unmapper(self);
+	run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
+	run_on(self->child.pid, cpu_pair(self->cpu[0], self->cpu[3]));
+
+	child_resume(&self->child);
+	while (padata_stat("helper_usec") == usec &&
+	       vmstat("unmap_parallel") + vmstat("unmap_serial_alone") == jobs)
+		;
+	run_on(self->child.pid, cpu_pair(self->cpu[1], self->cpu[1]));
+	trace_mark();
+	child_await_pause(&self->child);
+
+	trace_read(&self->seen);
+	if (!self->seen.caller_chunks_after_mark)
+		SKIP(return, "the job was over before its affinity could be changed");
+	/* It may just have checked. */
+	EXPECT_LE(self->seen.chunks_after_mark, 1);
+}
+
+static long usage_usec(const char *cgroup)
+{
+	return read_key("usage_usec", "%s/cpu.stat", cgroup);
+}
+
+TEST_F_TIMEOUT(fair, time_is_in_cpu_stat, TIMEOUT)
+{
+	long usage, helpers = padata_stat("helper_usec"), own;
+	struct timespec before, after;
+	clockid_t clock;
+
+	start_unmapper(self);
+	ASSERT_EQ(clock_getcpuclockid(self->child.pid, &clock), 0);
+	usage = usage_usec(self->cgroup);
+	clock_gettime(clock, &before);
+	unmap_and_trace(self);
+	clock_gettime(clock, &after);
+
+	own = (after.tv_sec - before.tv_sec) * 1000000 + (after.tv_nsec - before.tv_nsec) / 1000;
+	helpers = padata_stat("helper_usec") - helpers;
+	EXPECT_GT(helpers, 0);
+	EXPECT_GE(usage_usec(self->cgroup) - usage, own + helpers - 10);
+}
+
+TEST_F_TIMEOUT(fair, quota_limits_threads, TIMEOUT)
+{
+	write_text("250000 100000", "%s/cpu.max", self->cgroup);
+	start_unmapper(self);
+	unmap_and_trace(self);
+	EXPECT_EQ(self->seen.nr, 1);
+}
+
+/* The caller and a spinner fit the quota. They do not if a helper is paid too. */
+TEST_F_TIMEOUT(fair, quota_pays_for_helpers, TIMEOUT)
+{
+	struct child spinner;
+	long throttled;
+
+	self->size *= 3;
+	self->mem = map_anon(self->size, false);
+	start_unmapper(self);
+	run_on(self->child.pid, cpu_pair(self->cpu[0], self->cpu[3]));
+	write_text("24000 10000", "%s/cpu.max", self->cgroup);
+
+	if (child_start(&spinner)) {
+		cgroup_enter(self->cgroup);
+		run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
+		child_resume(&spinner);
+		for (;;)
+			;
+	}
+
+	throttled = read_key("nr_throttled", "%s/cpu.stat", self->cgroup);
+	unmap_and_trace(self);
+	EXPECT_GT(self->seen.chunks, 0);
+	EXPECT_TRUE(eventually(read_key("nr_throttled", "%s/cpu.stat", self->cgroup) > throttled));
+}
+
+static void expect_no_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self,
+			      const char *file, const char *value, const char *reason)
+{
+	long count = padata_stat(reason);
+
+	start_unmapper(self);
+	write_text(value, "%s/%s", self->cgroup, file);
+	unmap_and_trace(self);
+	EXPECT_EQ(self->seen.nr, 0);
+	EXPECT_EQ(padata_stat(reason), count + 1);
+}
+
+TEST_F_TIMEOUT(fair, none_for_a_small_quota, TIMEOUT)
+{
+	expect_no_helpers(_metadata, self, "cpu.max", "150000 100000", "serial_quota");
+}
+
+TEST_F_TIMEOUT(fair, none_for_a_low_weight, TIMEOUT)
+{
+	expect_no_helpers(_metadata, self, "cpu.weight", "1", "serial_priority");
+}
+
+TEST_F_TIMEOUT(fair, none_for_an_idle_cgroup, TIMEOUT)
+{
+	expect_no_helpers(_metadata, self, "cpu.idle", "1", "serial_priority");
+}
+
+static void *sleep_forever(void *unused)
+{
+	for (;;)
+		pause();
+	return NULL;
+}
+
+/* Like a VM: each thread has a CPU of its own. It exits when it is resumed. */
+static cpu_set_t start_pinned_threads(FIXTURE_DATA(fair) *self, int policy)
+{
+	struct sched_param param = { .sched_priority = policy == SCHED_FIFO };
+	cpu_set_t second = cpu_pair(self->cpu[3], self->cpu[3]);
+	pthread_t thread;
+
+	if (!start_owner(self))
+		return cpu_pair(self->cpu[1], self->cpu[3]);
+
+	run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
+	must(!sched_setscheduler(0, policy, &param), "sched_setscheduler");
+	must(!pthread_create(&thread, NULL, sleep_forever, NULL), "pthread_create");
+	must(!pthread_setaffinity_np(thread, sizeof(second), &second), "pinning a thread");
+	child_pause(&self->child);
+	_exit(0);
+}
+
+static void expect_helped_exit(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self,
+			       int policy)
+{
+	cpu_set_t cpus = start_pinned_threads(self, policy);
+
+	child_resume(&self->child);
+	ASSERT_EQ(child_wait(&self->child), 0);
+	trace_read(&self->seen);
+	EXPECT_GT(self->seen.chunks, 0);
+	EXPECT_TRUE(is_subset(self->seen.cpus, cpus));
+}
+
+TEST_F_TIMEOUT(fair, exit_of_pinned_threads, TIMEOUT)
+{
+	expect_helped_exit(_metadata, self, SCHED_OTHER);
+}
+
+TEST_F_TIMEOUT(fair, exit_of_realtime_threads, TIMEOUT)
+{
+	expect_helped_exit(_metadata, self, SCHED_FIFO);
+}
+
+struct outsider {
+	int proc_mem;
+	char *from;
+	char *buffer;
+};
+
+/* Holds the other process's mm for as long as the buffer's page fault takes. */
+static void *read_other_process(void *arg)
+{
+	struct outsider *outsider = arg;
+
+	must(pread(outsider->proc_mem, outsider->buffer, 1, (off_t)outsider->from) == 1, "pread");
+	return NULL;
+}
+
+TEST_F_TIMEOUT(fair, exit_finished_by_an_outsider, TIMEOUT)
+{
+	cpu_set_t cpus = start_pinned_threads(self, SCHED_OTHER);
+	struct outsider outsider = { .from = self->mem, .buffer = map_anon(PAGE, false) };
+	struct uffdio_register range = {
+		.range = { (uintptr_t)outsider.buffer, PAGE },
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+	int uffd = syscall(SYS_userfaultfd, 0);
+	struct uffd_msg fault;
+	long usage, helpers;
+	pthread_t thread;
+	char path[32];
+
+	if (uffd < 0)
+		SKIP(return, "needs userfaultfd");
+	ASSERT_EQ(ioctl(uffd, UFFDIO_API, &(struct uffdio_api) { .api = UFFD_API }), 0);
+	ASSERT_EQ(ioctl(uffd, UFFDIO_REGISTER, &range), 0);
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", self->child.pid);
+	outsider.proc_mem = open(path, O_RDONLY);
+	run_on(0, cpu_pair(self->cpu[0], self->cpu[0]));
+	ASSERT_EQ(pthread_create(&thread, NULL, read_other_process, &outsider), 0);
+	ASSERT_EQ(read(uffd, &fault, sizeof(fault)), sizeof(fault));
+
+	child_resume(&self->child);
+	ASSERT_EQ(child_wait(&self->child), 0);
+	trace_read(&self->seen);
+	ASSERT_EQ(self->seen.chunks, 0);
+
+	usage = usage_usec(self->cgroup);
+	helpers = padata_stat("helper_usec");
+	close(uffd);
+	ASSERT_EQ(pthread_join(thread, NULL), 0);
+
+	trace_read(&self->seen);
+	EXPECT_GT(self->seen.chunks, 0);
+	EXPECT_TRUE(is_subset(self->seen.cpus, cpus));
+	EXPECT_GE(usage_usec(self->cgroup) - usage, padata_stat("helper_usec") - helpers - 10);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "trace.h"
+#include "util.h"
+
+#define INSTANCE	"/sys/kernel/tracing/instances/padata_test"
+
+bool trace_start(void)
+{
+	if (mkdir(INSTANCE, 0700) && errno != EEXIST)
+		return false;
+
+	/* The default clock does not order events across CPUs. */
+	write_text("global", INSTANCE "/trace_clock");
+	write_text("1", INSTANCE "/events/padata/padata_chunk/enable");
+	return true;
+}
+
+void trace_mark(void)
+{
+	write_text("mark", INSTANCE "/trace_marker");
+}
+
+static void add_helper(struct helpers_seen *seen, pid_t pid)
+{
+	for (int i = 0; i < seen->nr; i++)
+		if (seen->pids[i] == pid)
+			return;
+
+	if (seen->nr < CPU_SETSIZE)
+		seen->pids[seen->nr++] = pid;
+}
+
+void trace_read(struct helpers_seen *seen)
+{
+	FILE *file = fopen(INSTANCE "/trace", "r");
+	bool marked = false;
+	char line[512];
+
+	must(file, INSTANCE);
+	memset(seen, 0, sizeof(*seen));
+	while (fgets(line, sizeof(line), file)) {
+		int pid, cpu;
+
+		marked |= !!strstr(line, "tracing_mark_write");
+		if (!strstr(line, "padata_chunk:"))
+			continue;
+
+		if (sscanf(line, " kworker/%*[^-]-%d [%d]", &pid, &cpu) == 2) {
+			CPU_SET(cpu, &seen->cpus);
+			add_helper(seen, pid);
+			seen->chunks++;
+			seen->chunks_after_mark += marked;
+		} else {
+			seen->caller_chunks_after_mark += marked;
+		}
+	}
+	fclose(file);
+}
+
+void trace_stop(void)
+{
+	rmdir(INSTANCE);
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef PADATA_SELFTEST_TRACE_H
+#define PADATA_SELFTEST_TRACE_H
+
+#include <sched.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/**
+ * struct helpers_seen - what the trace shows of helpers
+ * @cpus: The CPUs on which they started chunks.
+ * @pids: The workers.
+ * @nr: How many workers there were.
+ * @chunks: The chunks they started.
+ * @chunks_after_mark: Those that they started after trace_mark().
+ * @caller_chunks_after_mark: The same for everybody else.
+ */
+struct helpers_seen {
+	cpu_set_t cpus;
+	pid_t pids[CPU_SETSIZE];
+	int nr;
+	int chunks;
+	int chunks_after_mark;
+	int caller_chunks_after_mark;
+};
+
+/* Trace chunks in an instance of our own. Returns false if that is impossible. */
+bool trace_start(void);
+void trace_mark(void);
+void trace_read(struct helpers_seen *seen);
+void trace_stop(void);
+
+#endif /* PADATA_SELFTEST_TRACE_H */
