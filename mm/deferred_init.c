@@ -19,8 +19,8 @@
 
 #include "deferred_init.h"
 
-/* About a thirtieth of the work is under the zone lock, so more would spin. */
-#define AUTO_THREADS		32U
+/* About a sixteenth of the work is under the zone lock, so more would spin. */
+#define AUTO_THREADS		16U
 
 /* A few milliseconds' work, so that the threads finish together. */
 #define MAX_CHUNK_PAGES		(SZ_512M >> PAGE_SHIFT)

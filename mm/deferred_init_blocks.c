@@ -14,6 +14,9 @@
 #include "mm_init.h"
 #include "page_alloc.h"
 
+/* Enough that taking the zone lock costs little beside the work under it. */
+#define BLOCKS_PER_HOLD		4
+
 /* Does freeing these pages involve more than their struct pages? */
 static bool __init needs_long_path(unsigned long pfn, unsigned long nr_pages)
 {
@@ -94,7 +97,12 @@ void __init deferred_free_blocks(struct zone *zone, unsigned long pfn,
 	/* memblock has already counted them in totalram_pages(). */
 	atomic_long_add(nr_pages, &zone->managed_pages);
 
-	guard(spinlock_irqsave)(&zone->lock);
-	for (page = first; page < end; page += MAX_ORDER_NR_PAGES)
-		__free_prepared_block(zone, page, MAX_PAGE_ORDER, true);
+	for (page = first; page < end; ) {
+		guard(spinlock_irqsave)(&zone->lock);
+
+		for (int i = 0; i < BLOCKS_PER_HOLD && page < end; i++) {
+			__free_prepared_block(zone, page, MAX_PAGE_ORDER, true);
+			page += MAX_ORDER_NR_PAGES;
+		}
+	}
 }

@@ -10,8 +10,9 @@
 #include "mm_init.h"
 #include "page_alloc.h"
 
-/* Keeps interrupts off for about as long as a drain of a per-CPU list. */
-#define BLOCKS_PER_HOLD		64
+/* Both bound how long interrupts are off. */
+#define BLOCKS_PER_HOLD		32
+#define MAX_SORTED_LIST		4096
 
 static void __init move_blocks_to_tail(struct zone *zone, unsigned long pfn,
 				       unsigned long end_pfn)
@@ -65,8 +66,14 @@ void __init deferred_sort_free_lists(struct zone *zone)
 {
 	sort_max_order_lists(zone);
 
-	/* The other lists are short: they hold the edges of holes. */
+	/*
+	 * The other lists hold the edges of holes. They are short, unless a
+	 * kexec handover has preserved very scattered memory.
+	 */
 	for (int order = 0; order < MAX_PAGE_ORDER; order++) {
+		if (data_race(zone->free_area[order].nr_free) > MAX_SORTED_LIST)
+			continue;
+
 		for (int type = 0; type < MIGRATE_TYPES; type++) {
 			guard(spinlock_irqsave)(&zone->lock);
 			list_sort(NULL, &zone->free_area[order].free_list[type], compare_pfns);

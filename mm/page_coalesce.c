@@ -84,16 +84,17 @@ static unsigned int free_blocks(struct folio **blocks, unsigned int max_nr)
 	struct zone *zone = folio_zone(blocks[0]);
 	unsigned int nr = 0;
 
-	guard(spinlock_irqsave)(&zone->lock);
+	scoped_guard(spinlock_irqsave, &zone->lock) {
+		do {
+			struct page *page = &blocks[nr]->page;
+			unsigned int order = page_private(page);
 
-	do {
-		struct page *page = &blocks[nr]->page;
-		unsigned int order = page_private(page);
+			set_page_private(page, 0);
+			__free_prepared_block(zone, page, order, false);
+		} while (++nr < max_nr && folio_zone(blocks[nr]) == zone);
+	}
 
-		set_page_private(page, 0);
-		__free_prepared_block(zone, page, order, false);
-	} while (++nr < max_nr && folio_zone(blocks[nr]) == zone);
-
+	zone_check_recovered(zone);
 	return nr;
 }
 

@@ -6,6 +6,7 @@
  * through each step together: references, LRU, memcg, allocator. The shared
  * locks and counters are then touched once for a run instead of once a folio.
  */
+#include <linux/debugfs.h>
 #include <linux/folio_batch.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
@@ -14,6 +15,9 @@
 
 #include "internal.h"
 #include "page_alloc.h"
+
+/* Fewer pages than this fit the per-CPU lists, and may be reused from there. */
+unsigned int release_bulk_min_pages __read_mostly = 2000;
 
 /* Keeps interrupts off for less time than folios_put_refs() does. */
 #define FOLIOS_PER_HOLD		128
@@ -142,3 +146,11 @@ void release_pages_bulk(struct encoded_page **pages, unsigned int nr)
 	mem_cgroup_uncharge_array(dead, nr_dead);
 	free_small_folios(dead, nr_dead);
 }
+
+static int __init release_bulk_init(void)
+{
+	/* To make tests that use little memory take this path. */
+	debugfs_create_u32("release_bulk_min_pages", 0600, NULL, &release_bulk_min_pages);
+	return 0;
+}
+late_initcall(release_bulk_init);

@@ -193,7 +193,6 @@ bool __unmap_vmas_parallel(struct mmu_gather *tlb, struct unmap_desc *unmap,
 	return true;
 }
 
-#ifdef CONFIG_SYSCTL
 static const struct ctl_table unmap_sysctls[] = {
 	{
 		.procname	= "unmap_threads",
@@ -203,7 +202,6 @@ static const struct ctl_table unmap_sysctls[] = {
 		.proc_handler	= padata_mt_proc_threads,
 	},
 };
-#endif
 
 static int __init unmap_parallel_init(void)
 {

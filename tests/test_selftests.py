@@ -12,7 +12,10 @@ from harness.guest import Node
 NAMES = sorted(path.stem for path in (ROOT / programs.SELFTESTS).glob("*_test.c"))
 
 # Under KASAN and lockdep, an emulated CPU faults in only a few MiB a second.
-LOWER_THE_FLOOR = "echo 2048 >/sys/kernel/debug/unmap_min_pages"
+LOWER_THE_FLOOR = """
+    echo 2048 >/sys/kernel/debug/unmap_min_pages
+    echo 64 >/sys/kernel/debug/release_bulk_min_pages
+"""
 
 MACHINES = {
     "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),

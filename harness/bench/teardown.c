@@ -255,7 +255,7 @@ static int64_t cpu_time_of(const pid_t *pids, int nr)
 
 static void munmap_beside(int nr)
 {
-	pid_t pids[nr];
+	static pid_t pids[CPU_SETSIZE];
 
 	map();
 	if (madvise(mem, size, MADV_DONTFORK))

@@ -5,6 +5,7 @@ cgroups=/sys/fs/cgroup
 debug=/sys/kernel/debug
 
 echo 512 >$debug/unmap_min_pages
+echo 64 >$debug/release_bulk_min_pages
 echo 256M >/sys/block/zram0/disksize
 mkswap /dev/zram0 >/dev/null
 swapon /dev/zram0

@@ -82,7 +82,6 @@ out:
 	return 0;
 }
 
-#ifdef CONFIG_SYSCTL
 static const struct ctl_table padata_mt_sysctls[] = {
 	{
 		.procname	= "padata_max_helpers",
@@ -92,7 +91,6 @@ static const struct ctl_table padata_mt_sysctls[] = {
 		.proc_handler	= padata_mt_proc_threads,
 	},
 };
-#endif
 
 static int __init padata_mt_control_init(void)
 {
