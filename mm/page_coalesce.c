@@ -10,7 +10,7 @@
 #include "page_alloc.h"
 
 /* No more than a drain of a per-CPU list frees in one hold of the zone lock. */
-#define BLOCKS_PER_HOLD		48
+#define BLOCKS_PER_HOLD		32
 
 /* Drop the folios that must not be freed, such as poisoned ones. */
 static unsigned int prepare_folios(struct folio **folios, unsigned int nr)
@@ -62,6 +62,11 @@ static unsigned int coalesce(struct folio **folios, unsigned int nr)
 		unsigned long pfn;
 		unsigned int left = find_run(folios + i, nr - i, &pfn);
 
+		if (left == 1) {
+			folios[nr_blocks++] = folios[i++];
+			continue;
+		}
+
 		i += left;
 		while (left) {
 			unsigned int order = min_t(unsigned int, ilog2(left),
@@ -82,18 +87,13 @@ static unsigned int coalesce(struct folio **folios, unsigned int nr)
 static unsigned int free_blocks(struct folio **blocks, unsigned int max_nr)
 {
 	struct zone *zone = folio_zone(blocks[0]);
-	unsigned int nr = 0;
+	int zone_id = page_zone_id(&blocks[0]->page);
+	unsigned int nr = 1;
 
-	scoped_guard(spinlock_irqsave, &zone->lock) {
-		do {
-			struct page *page = &blocks[nr]->page;
-			unsigned int order = page_private(page);
+	while (nr < max_nr && page_zone_id(&blocks[nr]->page) == zone_id)
+		nr++;
 
-			set_page_private(page, 0);
-			__free_prepared_block(zone, page, order, false);
-		} while (++nr < max_nr && folio_zone(blocks[nr]) == zone);
-	}
-
+	free_prepared_blocks(zone, blocks, nr);
 	zone_check_recovered(zone);
 	return nr;
 }

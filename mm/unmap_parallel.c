@@ -25,8 +25,12 @@
 #include "unmap_parallel.h"
 #include "unmap_survey.h"
 
-/* An eighth of the work is under the lruvec lock, so more would only spin. */
-#define AUTO_NODE_THREADS	8U
+/*
+ * More threads on a node would only spin. An eighth of the work is under the
+ * lruvec lock or, if the pages are scattered, a quarter under the zone lock.
+ */
+#define AUTO_NODE_THREADS		8U
+#define AUTO_NODE_THREADS_SCATTERED	4U
 
 /*
  * A chunk ends with a TLB flush. This makes those about as frequent as they are
@@ -125,6 +129,9 @@ static bool size_job(struct padata_mt_job *job, struct unmap_desc *unmap)
 	job->max_threads = min_t(unsigned long, job->max_threads, survey.work / thread_pages);
 	if (job->max_threads < 2)
 		return false;
+
+	if (job->max_node_threads && survey.scattered > survey.work / 2)
+		job->max_node_threads = AUTO_NODE_THREADS_SCATTERED;
 
 	/* The less work there is in each PMD, the more of them make a chunk. */
 	job->min_chunk = min(thread_pages / 4, MAX_CHUNK_PAGES) << PAGE_SHIFT;

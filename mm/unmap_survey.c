@@ -65,34 +65,46 @@ static pmd_t *next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long 
 	return NULL;
 }
 
-static unsigned long pmd_work(pmd_t *pmd, unsigned long addr, unsigned long end)
+static bool is_small_page(pte_t pte)
 {
-	unsigned long nr = PHYS_PFN(end - addr), work = 0;
-	pmd_t pmdval = pmdp_get_lockless(pmd);
-	pte_t *pte;
+	return pte_present(pte) && !is_zero_pfn(pte_pfn(pte));
+}
 
+static void survey_pmd(struct unmap_survey *survey, pmd_t *pmd, unsigned long addr,
+		       unsigned long end)
+{
+	unsigned long nr = PHYS_PFN(end - addr);
+	pmd_t pmdval = pmdp_get_lockless(pmd);
+	pte_t *ptes;
+
+	survey->nr_pmds++;
 	if (pmd_trans_huge(pmdval)) {
 		if (is_huge_zero_pmd(pmdval))
-			return 0;
-		if (want_init_on_free() || page_poisoning_enabled_static())
-			return nr;
-		return nr / HUGE_PAGE_DISCOUNT;
+			return;
+		if (!want_init_on_free() && !page_poisoning_enabled_static())
+			nr /= HUGE_PAGE_DISCOUNT;
+		survey->work += nr;
+		return;
 	}
 
-	pte = pte_offset_map(pmd, addr);
-	if (!pte)
-		return 0;
+	ptes = pte_offset_map(pmd, addr);
+	if (!ptes)
+		return;
 
-	for (unsigned long i = 0; i < nr; i += SAMPLE_STRIDE) {
-		unsigned long span = min(nr - i, SAMPLE_STRIDE);
-		pte_t entry = ptep_get_lockless(pte + i + span / 2);
+	for (unsigned long first = 0; first < nr; first += SAMPLE_STRIDE) {
+		unsigned long span = min(nr - first, SAMPLE_STRIDE), i = first + span / 2;
+		pte_t pte = ptep_get_lockless(ptes + i), before;
 
-		if (pte_present(entry) && !is_zero_pfn(pte_pfn(entry)))
-			work += span;
+		if (!is_small_page(pte))
+			continue;
+
+		survey->work += span;
+		before = i ? ptep_get_lockless(ptes + i - 1) : pte;
+		if (!is_small_page(before) || abs_diff(pte_pfn(pte), pte_pfn(before)) > 1)
+			survey->scattered += span;
 	}
 
-	pte_unmap(pte);
-	return work;
+	pte_unmap(ptes);
 }
 
 /* Estimate the work that could be done in parallel, stopping at @enough. */
@@ -115,8 +127,7 @@ void unmap_survey(struct unmap_survey *survey, struct unmap_desc *unmap,
 		while ((pmd = next_pmd(vma->vm_mm, &addr, end))) {
 			unsigned long next = pmd_addr_end(addr, end);
 
-			survey->nr_pmds++;
-			survey->work += pmd_work(pmd, addr, next);
+			survey_pmd(survey, pmd, addr, next);
 			if (survey->work >= enough)
 				return;
 

@@ -9,10 +9,12 @@ struct unmap_desc;
 /**
  * struct unmap_survey - an estimate of what an unmap has to do
  * @work: The work, in small pages that would take as long.
+ * @scattered: How much of it is pages without a physical neighbour.
  * @nr_pmds: The populated PMD entries that it is spread over.
  */
 struct unmap_survey {
 	unsigned long work;
+	unsigned long scattered;
 	unsigned long nr_pmds;
 };
 

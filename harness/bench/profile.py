@@ -11,7 +11,8 @@ from ..common import LOGS, Failure, output
 
 # A lock is of a kind if any of these functions takes it.
 LOCK_TAKERS = {
-    "zone": {"free_pcppages_bulk", "free_one_page", "free_small_folios", "deferred_free_blocks"},
+    "zone": {"free_pcppages_bulk", "free_one_page", "free_prepared_blocks",
+             "deferred_free_blocks"},
     "lruvec": {"folio_lruvec_lock_irqsave"},
 }
 

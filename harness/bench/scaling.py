@@ -9,12 +9,14 @@ CASES = (Case("exit"), Case("exit", "scattered"))
 MACHINES = [(cpus, nodes) for cpus in (8, 32, 128) for nodes in (1, 2, 4)]
 
 # As in mm/unmap_parallel.c.
-AUTO_NODE_THREADS = 8
+AUTO_NODE_THREADS = {"4k": 8, "scattered": 4}
 
 
-def projection(stock: profile.Profile, patched: profile.Profile, cpus: int, nodes: int) -> float:
+def projection(profiles: dict[tuple[Case, str], profile.Profile], case: Case,
+               cpus: int, nodes: int) -> float:
     """Each node's threads share the work evenly, until its busiest lock is always held."""
-    threads = min(cpus // nodes, AUTO_NODE_THREADS)
+    stock, patched = profiles[case, STOCK], profiles[case, PATCHED]
+    threads = min(cpus // nodes, AUTO_NODE_THREADS[case.memory])
     busiest = max(holds.instructions for holds in patched.locks.values())
     return stock.instructions * nodes / max(patched.instructions / threads, busiest)
 
@@ -40,5 +42,5 @@ def locks(runs: int) -> str:
         "A projection from those counts: speed-up over stock, with the automatic thread count",
         ["CPUs, nodes", *(case.memory for case in CASES)],
         ([f"{cpus}, {nodes}",
-          *(f"{projection(profiles[case, STOCK], profiles[case, PATCHED], cpus, nodes):.0f}x"
-            for case in CASES)] for cpus, nodes in MACHINES))
+          *(f"{projection(profiles, case, cpus, nodes):.0f}x" for case in CASES)]
+         for cpus, nodes in MACHINES))
