@@ -9,8 +9,8 @@
 #include "internal.h"
 #include "page_alloc.h"
 
-/* No more than a drain of a per-CPU list frees in one hold of the zone lock. */
-#define BLOCKS_PER_HOLD		32
+/* At worst, these merge for as long as a drain of a per-CPU list does. */
+#define BLOCKS_PER_HOLD		24
 
 /* Drop the folios that must not be freed, such as poisoned ones. */
 static unsigned int prepare_folios(struct folio **folios, unsigned int nr)
