@@ -15,7 +15,19 @@ from .common import BUILD, LOGS, ROOT, Failure, environment, output
 
 TROUBLE = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Bad page|bad page|"
-    r"detected stall|blocked for more than|blocked in I/O|page allocation failure")
+    r"detected (expedited )?stall|blocked for more than|blocked in I/O|page allocation failure")
+
+# For jobs. The first zram device is swap, and the second a disk with ext4.
+SWAP = """
+    echo 2G >/sys/block/zram0/disksize
+    mkswap /dev/zram0 >/dev/null
+    swapon /dev/zram0
+"""
+DISK = """
+    cat /sys/class/zram-control/hot_add >/dev/null
+    echo 3G >/sys/block/zram1/disksize
+    mke2fs -b 4096 -i 4194304 /dev/zram1 >/dev/null
+"""
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ class Boot:
     icount: bool = False
     qemu_args: Sequence[str] = ()
     timeout: int = 300
+    # The start of a kind of warning that the caller judges for itself.
+    tolerated: str | None = None
 
     @property
     def console_log(self) -> Path:
@@ -132,7 +146,7 @@ def result(boot: Boot) -> Result:
     """What the guest has printed, if its kernel has not complained."""
     console = boot.console_log.read_text(errors="replace")
     for line in console.splitlines():
-        if TROUBLE.search(line):
+        if TROUBLE.search(line) and not (boot.tolerated and boot.tolerated in line):
             raise boot.failure(f"warned: {line}")
     return Result(console, boot.output_log.read_text(errors="replace"))
 

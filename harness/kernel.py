@@ -12,7 +12,9 @@ CONFIGS = ROOT / "harness/configs"
 
 FRAGMENTS = {
     "bench": ["guest", "x86_64"],
-    "debug": ["guest", "x86_64", "debug"],
+    "debug": ["guest", "x86_64", "stress", "debug"],
+    "races": ["guest", "x86_64", "stress", "races"],
+    "upstream": ["guest", "x86_64", "pcrypt"],
 }
 
 

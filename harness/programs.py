@@ -21,14 +21,14 @@ def selftests() -> list[Path]:
 
 
 @functools.cache
-def build(source: str, *flags: str) -> Path:
-    """Compile one of the harness's own C files."""
+def build(*sources: str, flags: tuple[str, ...] = ("-static",)) -> Path:
+    """Compile C files of the harness into a program that is named after the first."""
     OUT.mkdir(parents=True, exist_ok=True)
-    program = OUT / Path(source).stem
-    output(["gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", *(flags or ["-static"]),
-            "-o", program, ROOT / source])
+    program = OUT / Path(sources[0]).name
+    output(["gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE", *flags,
+            "-o", program, *(ROOT / f"harness/{source}.c" for source in sources)])
     return program
 
 
 def teardown() -> Path:
-    return build("harness/bench/teardown.c")
+    return build("bench/teardown", "bench/memory", "bench/neighbours")

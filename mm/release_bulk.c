@@ -13,6 +13,7 @@
 #include <linux/mm_inline.h>
 #include <linux/swap.h>
 
+#include "folio_stats.h"
 #include "internal.h"
 #include "page_alloc.h"
 
@@ -29,11 +30,7 @@ unsigned int release_bulk_min_pages __read_mostly = 2000;
 
 static bool same_list(struct folio *a, struct folio *b)
 {
-#ifdef CONFIG_MEMCG
-	if (a->memcg_data != b->memcg_data)
-		return false;
-#endif
-	return !((a->flags.f ^ b->flags.f) & LRU_LIST_FLAGS) && folio_nid(a) == folio_nid(b);
+	return !((a->flags.f ^ b->flags.f) & LRU_LIST_FLAGS) && folios_share_stats(a, b);
 }
 
 /* Take @nr pages that are on the same list as @folio out of the counters. */

@@ -6,6 +6,10 @@
  * may be a thread pinned to one CPU, or an outsider such as a reader of /proc.
  * The work is the dying process's all the same, so each of its threads leaves
  * its affinity with the mm on the way out.
+ *
+ * The task that tears the mm down takes that record over. If it is exiting
+ * itself, it keeps it until it has closed its files, as the memory of a memfd
+ * is only freed then.
  */
 #include <linux/cpumask.h>
 #include <linux/sched/signal.h>
@@ -17,7 +21,7 @@
 /**
  * struct unmap_owner - the process that last left an mm
  * @lock: Guards the rest, until the mm has no users.
- * @task: Its leader, with a reference, which keeps its cgroups known.
+ * @task: One of its threads, with a reference, which keeps its cgroups known.
  * @cpus: The union of its threads' affinities.
  */
 struct unmap_owner {
@@ -36,6 +40,12 @@ static bool process_is_leaving(struct task_struct *tsk)
 
 	return (READ_ONCE(sig->flags) & SIGNAL_GROUP_EXIT) ||
 	       READ_ONCE(sig->group_exec_task) || thread_group_empty(tsk);
+}
+
+/* A leader that exited by itself has not followed its process to other cgroups. */
+static struct task_struct *representative(struct task_struct *tsk)
+{
+	return data_race(tsk->group_leader->exit_state) ? tsk : tsk->group_leader;
 }
 
 static struct unmap_owner *find_or_alloc_owner(struct mm_struct *mm)
@@ -75,7 +85,7 @@ void __unmap_owner_note(struct task_struct *tsk, struct mm_struct *mm)
 		/* Processes can share an mm. It belongs to the last of them. */
 		if (!owner->task || !same_thread_group(owner->task, tsk)) {
 			previous = owner->task;
-			owner->task = get_task_struct(tsk->group_leader);
+			owner->task = get_task_struct(representative(tsk));
 			cpumask_clear(cpus);
 		}
 
@@ -87,11 +97,10 @@ void __unmap_owner_note(struct task_struct *tsk, struct mm_struct *mm)
 		put_task_struct(previous);
 }
 
-/* For exit_mmap(). Changes nothing if no owner is known. */
-void unmap_owner_get(struct mm_struct *mm, struct task_struct **task,
-		     const struct cpumask **cpus)
+/* The owner of what the current task frees. Changes nothing if that is itself. */
+void unmap_owner_get(struct task_struct **task, const struct cpumask **cpus)
 {
-	struct unmap_owner *owner = mm->unmap_owner;
+	struct unmap_owner *owner = current->unmap_owner;
 
 	if (owner) {
 		*task = owner->task;
@@ -99,8 +108,11 @@ void unmap_owner_get(struct mm_struct *mm, struct task_struct **task,
 	}
 }
 
-void __unmap_owner_free(struct unmap_owner *owner)
+void __unmap_owner_put(void)
 {
+	struct unmap_owner *owner = current->unmap_owner;
+
+	current->unmap_owner = NULL;
 	put_task_struct(owner->task);
 	kfree(owner);
 }

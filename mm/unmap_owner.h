@@ -2,38 +2,75 @@
 #ifndef __MM_UNMAP_OWNER_H
 #define __MM_UNMAP_OWNER_H
 
-#include "unmap_parallel.h"
+#include <linux/mm.h>
+#include <linux/sched.h>
+
+#include "unmap_job.h"
 
 #ifdef CONFIG_PARALLEL_UNMAP
 
 void __unmap_owner_note(struct task_struct *tsk, struct mm_struct *mm);
-void __unmap_owner_free(struct unmap_owner *owner);
-void unmap_owner_get(struct mm_struct *mm, struct task_struct **task,
-		     const struct cpumask **cpus);
+void __unmap_owner_put(void);
+void unmap_owner_get(struct task_struct **task, const struct cpumask **cpus);
 
-static inline void unmap_owner_init(struct mm_struct *mm)
+static inline void unmap_owner_init_mm(struct mm_struct *mm)
 {
 	mm->unmap_owner = NULL;
+}
+
+static inline void unmap_owner_init_task(struct task_struct *tsk)
+{
+	tsk->unmap_owner = NULL;
+}
+
+static inline bool mm_is_large(struct mm_struct *mm)
+{
+	unsigned long pages = get_mm_rss(mm);
+
+#ifdef CONFIG_HUGETLB_PAGE
+	pages += atomic_long_read(&mm->hugetlb_usage);
+#endif
+	return unmap_is_large(pages);
 }
 
 /* @tsk, the current task, is leaving @mm by exit or exec. */
 static inline void unmap_owner_note(struct task_struct *tsk, struct mm_struct *mm)
 {
-	if (mm && mm_unmaps_in_parallel(mm))
+	if (mm && mm_is_large(mm))
 		__unmap_owner_note(tsk, mm);
 }
 
-static inline void unmap_owner_free(struct mm_struct *mm)
+/* The current task frees nothing more for its owner, if it has one. */
+static inline void unmap_owner_put(void)
 {
-	if (mm->unmap_owner)
-		__unmap_owner_free(mm->unmap_owner);
+	if (current->unmap_owner)
+		__unmap_owner_put();
+}
+
+/* The current task is about to tear down @mm, which has no users. */
+static inline void unmap_owner_begin(struct mm_struct *mm)
+{
+	if (mm->unmap_owner) {
+		unmap_owner_put();
+		current->unmap_owner = mm->unmap_owner;
+	}
+}
+
+/* It has done so. If it is exiting and has files left to close, do_exit() puts. */
+static inline void unmap_owner_end(void)
+{
+	if (!(current->flags & PF_EXITING) || !current->files)
+		unmap_owner_put();
 }
 
 #else
 
-static inline void unmap_owner_init(struct mm_struct *mm) { }
+static inline void unmap_owner_init_mm(struct mm_struct *mm) { }
+static inline void unmap_owner_init_task(struct task_struct *tsk) { }
 static inline void unmap_owner_note(struct task_struct *tsk, struct mm_struct *mm) { }
-static inline void unmap_owner_free(struct mm_struct *mm) { }
+static inline void unmap_owner_put(void) { }
+static inline void unmap_owner_begin(struct mm_struct *mm) { }
+static inline void unmap_owner_end(void) { }
 
 #endif /* CONFIG_PARALLEL_UNMAP */
 #endif /* __MM_UNMAP_OWNER_H */

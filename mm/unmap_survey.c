@@ -1,19 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A quick look at what an unmap is about to zap: which VMAs, how much memory,
- * and where.
+ * A quick look at what an unmap is about to zap: how much memory, and where.
  *
- * The unmapping task holds mmap_lock, so the VMAs and the tables down to the
- * PMDs stay. Their entries can change at any time, and whatever is learnt from
- * those is only a hint.
+ * The unmapping task's lock keeps the VMAs and the tables down to the PMDs in
+ * place. Their entries can change at any time, and whatever is learnt from those
+ * is only a hint.
  */
 #include <linux/hash.h>
+#include <linux/memory_hotplug.h>
 #include <linux/mm.h>
-#include <linux/pagewalk.h>
-#include <linux/slab.h>
 
-#include "internal.h"
-#include "unmap_parallel.h"
 #include "unmap_survey.h"
 
 /* One PTE in this many is read. A prime, so as not to fall in step with data. */
@@ -21,10 +17,6 @@
 
 /* A huge page is freed this many times faster than as many small ones. */
 #define HUGE_PAGE_DISCOUNT	4
-
-/* Walk the same VMAs as unmap_vmas(), on a copy of its maple state. */
-#define for_each_unmap_vma(vma, mas, unmap)				\
-	for (vma = (unmap)->first; vma; vma = mas_find(mas, (unmap)->tree_end - 1))
 
 /* Advance *@addr to the first populated PMD entry below @end, and return that. */
 static pmd_t *next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long end)
@@ -70,8 +62,8 @@ static bool is_small_page(pte_t pte)
 	return pte_present(pte) && !is_zero_pfn(pte_pfn(pte));
 }
 
-static void survey_pmd(struct unmap_survey *survey, pmd_t *pmd, unsigned long addr,
-		       unsigned long end)
+static void survey_pmd(struct unmap_survey *survey, struct vm_area_struct *vma,
+		       pmd_t *pmd, unsigned long addr, unsigned long end)
 {
 	unsigned long nr = PHYS_PFN(end - addr);
 	pmd_t pmdval = pmdp_get_lockless(pmd);
@@ -99,6 +91,10 @@ static void survey_pmd(struct unmap_survey *survey, pmd_t *pmd, unsigned long ad
 			continue;
 
 		survey->work += span;
+		/* Zapping a file's pages does not free them. */
+		if (!vma_is_anonymous(vma))
+			continue;
+
 		before = i ? ptep_get_lockless(ptes + i - 1) : pte;
 		if (!is_small_page(before) || abs_diff(pte_pfn(pte), pte_pfn(before)) > 1)
 			survey->scattered += span;
@@ -108,26 +104,21 @@ static void survey_pmd(struct unmap_survey *survey, pmd_t *pmd, unsigned long ad
 }
 
 /* Estimate the work that could be done in parallel, stopping at @enough. */
-void unmap_survey(struct unmap_survey *survey, struct unmap_desc *unmap,
+void unmap_survey(struct unmap_survey *survey, const struct unmap_vmas *vmas,
 		  unsigned long enough)
 {
-	struct ma_state mas = *unmap->mas;
-	struct vm_area_struct *vma;
-
 	*survey = (struct unmap_survey) {};
 
-	for_each_unmap_vma(vma, &mas, unmap) {
-		unsigned long addr = max(vma->vm_start, unmap->vma_start);
-		unsigned long end = min(vma->vm_end, unmap->vma_end);
+	for (unsigned int i = 0; i < vmas->nr; i++) {
+		struct vm_area_struct *vma = vmas->vma[i];
+		unsigned long addr = max(vma->vm_start, vmas->start);
+		unsigned long end = min(vma->vm_end, vmas->end);
 		pmd_t *pmd;
-
-		if (!vma_unmaps_in_parallel(vma))
-			continue;
 
 		while ((pmd = next_pmd(vma->vm_mm, &addr, end))) {
 			unsigned long next = pmd_addr_end(addr, end);
 
-			survey_pmd(survey, pmd, addr, next);
+			survey_pmd(survey, vma, pmd, addr, next);
 			if (survey->work >= enough)
 				return;
 
@@ -135,33 +126,6 @@ void unmap_survey(struct unmap_survey *survey, struct unmap_desc *unmap,
 			cond_resched();
 		}
 	}
-}
-
-/* The unmap must have a suitable VMA. Returns false if memory is short. */
-bool unmap_vmas_collect(struct unmap_vmas *vmas, struct unmap_desc *unmap)
-{
-	struct ma_state mas = *unmap->mas;
-	struct vm_area_struct *vma;
-	unsigned int nr = 0;
-
-	for_each_unmap_vma(vma, &mas, unmap)
-		nr += vma_unmaps_in_parallel(vma);
-
-	*vmas = (struct unmap_vmas) {
-		.mm = unmap->first->vm_mm,
-		.vma = kvmalloc_objs(*vmas->vma, nr, GFP_NOWAIT),
-	};
-	if (!vmas->vma)
-		return false;
-
-	mas = *unmap->mas;
-	for_each_unmap_vma(vma, &mas, unmap)
-		if (vma_unmaps_in_parallel(vma))
-			vmas->vma[vmas->nr++] = vma;
-
-	vmas->start = max(vmas->vma[0]->vm_start, unmap->vma_start);
-	vmas->end = min(vmas->vma[nr - 1]->vm_end, unmap->vma_end);
-	return true;
 }
 
 /* The index of the first VMA that ends after @addr, or ->nr. */
@@ -195,23 +159,37 @@ unsigned long unmap_next_populated(const struct unmap_vmas *vmas, unsigned long 
 	return ULONG_MAX;
 }
 
+static struct page *sample_page(struct mm_struct *mm, unsigned long addr)
+{
+	pmd_t *pmd = next_pmd(mm, &addr, addr + PAGE_SIZE), pmdval;
+	pte_t *ptep, pte;
+
+	if (!pmd)
+		return NULL;
+
+	pmdval = pmdp_get_lockless(pmd);
+	if (pmd_trans_huge(pmdval))
+		return is_huge_zero_pmd(pmdval) ? NULL : pfn_to_online_page(pmd_pfn(pmdval));
+
+	ptep = pte_offset_map(pmd, addr);
+	if (!ptep)
+		return NULL;
+
+	pte = ptep_get_lockless(ptep);
+	pte_unmap(ptep);
+	return is_small_page(pte) ? pfn_to_online_page(pte_pfn(pte)) : NULL;
+}
+
 /* The node of a page near @addr, which is in one of the VMAs or before it. */
 int unmap_sample_node(const struct unmap_vmas *vmas, unsigned long addr)
 {
 	struct vm_area_struct *vma = vmas->vma[unmap_vmas_find(vmas, addr)];
-	struct folio_walk walk;
-	struct folio *folio;
-	int nid;
+	struct page *page;
 
 	/* Were it always the first, interleaved memory would seem to be on one node. */
 	addr += PFN_PHYS(hash_long(addr, PMD_SHIFT - PAGE_SHIFT));
 	addr = clamp(addr & PAGE_MASK, vma->vm_start, vma->vm_end - PAGE_SIZE);
 
-	folio = folio_walk_start(&walk, vma, addr, 0);
-	if (!folio)
-		return NUMA_NO_NODE;
-
-	nid = folio_nid(folio);
-	folio_walk_end(&walk, vma);
-	return nid;
+	page = sample_page(vmas->mm, addr);
+	return page ? page_to_nid(page) : NUMA_NO_NODE;
 }

@@ -4,12 +4,10 @@
 
 #include <linux/mm_types.h>
 
-struct unmap_desc;
-
 /**
  * struct unmap_survey - an estimate of what an unmap has to do
  * @work: The work, in small pages that would take as long.
- * @scattered: How much of it is pages without a physical neighbour.
+ * @scattered: How much of it is anonymous pages without a physical neighbour.
  * @nr_pmds: The populated PMD entries that it is spread over.
  */
 struct unmap_survey {
@@ -21,7 +19,7 @@ struct unmap_survey {
 /**
  * struct unmap_vmas - the VMAs of an unmap that can be zapped in parallel
  * @mm: Their mm.
- * @vma: The VMAs, ascending. Free it with kvfree().
+ * @vma: The VMAs, ascending.
  * @nr: How many there are.
  * @start: The first address to zap.
  * @end: The end of the last.
@@ -34,9 +32,8 @@ struct unmap_vmas {
 	unsigned long end;
 };
 
-void unmap_survey(struct unmap_survey *survey, struct unmap_desc *unmap,
+void unmap_survey(struct unmap_survey *survey, const struct unmap_vmas *vmas,
 		  unsigned long enough);
-bool unmap_vmas_collect(struct unmap_vmas *vmas, struct unmap_desc *unmap);
 unsigned int unmap_vmas_find(const struct unmap_vmas *vmas, unsigned long addr);
 unsigned long unmap_next_populated(const struct unmap_vmas *vmas, unsigned long addr);
 int unmap_sample_node(const struct unmap_vmas *vmas, unsigned long addr);

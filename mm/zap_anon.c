@@ -8,16 +8,8 @@
 #include <linux/rmap.h>
 #include <asm/tlb.h>
 
+#include "folio_stats.h"
 #include "zap_anon.h"
-
-static bool same_stats(struct folio *a, struct folio *b)
-{
-#ifdef CONFIG_MEMCG
-	if (a->memcg_data != b->memcg_data)
-		return false;
-#endif
-	return folio_nid(a) == folio_nid(b);
-}
 
 static void account_unmapped(struct folio *first, int nr)
 {
@@ -51,7 +43,7 @@ int zap_anon_ptes(struct mmu_gather *tlb, struct vm_area_struct *vma, struct fol
 	for (;;) {
 		struct page *page = &folio->page;
 
-		if (unlikely(!same_stats(folio, first))) {
+		if (unlikely(!folios_share_stats(folio, first))) {
 			account_unmapped(first, nr_unmapped);
 			nr_unmapped = 0;
 			first = folio;

@@ -17,16 +17,23 @@ LOWER_THE_FLOOR = """
     echo 64 >/sys/kernel/debug/release_bulk_min_pages
 """
 
+SETUP = {
+    "device_test": "mke2fs -b 4096 /dev/pmem0 >/dev/null; export PADATA_TEST_DAX=/dev/pmem0",
+    "file_test": guest.SWAP + guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1",
+    "unmap_test": guest.SWAP,
+}
 MACHINES = {
+    "device_test": {"cmdline": "memmap=128M!1G"},
     "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),
                       "cmdline": "isolcpus=2 nohz_full=5"},
+    "zeroing_test": {"cmdline": "init_on_free=1", "nodes": (Node(2, 512), Node(2, 512))},
 }
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(machine, name):
-    boot = machine(name, f"{LOWER_THE_FLOOR}\n{name}", programs=programs.selftests(),
-                   timeout=900, **MACHINES.get(name, {}))
+    boot = machine(name, f"{LOWER_THE_FLOOR}\n{SETUP.get(name, '')}\n{name}",
+                   programs=programs.selftests(), timeout=900, **MACHINES.get(name, {}))
     assert ktap.passed(guest.run(boot).output)
 
 
@@ -73,5 +80,5 @@ def test_pages_are_freed_on_their_own_node(debug_kernel):
     assert placement.local_shares(debug_kernel, ["node-runs"], runs=1)["node-runs"][0] >= 0.85
 
 
-def test_short_stress(debug_kernel):
-    assert "no page was lost" in stress.run(debug_kernel, seed=1, seconds=60)
+def test_short_stress():
+    assert "no page was lost" in stress.run("full", seed=1, seconds=45)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .. import guest
 from ..common import BUILD, positive_option, selected, step
-from . import contention, deferred_init, placement, scaling, teardown
+from . import contention, deferred_init, kinds, placement, scaling, teardown
 
 BENCHMARKS: dict[str, Callable[[int], str]] = {
     "boot": deferred_init.times,
@@ -12,6 +12,10 @@ BENCHMARKS: dict[str, Callable[[int], str]] = {
     "teardown": teardown.small_pages,
     "thp": teardown.huge_pages,
     "fresh": teardown.fresh_memory,
+    "shared": kinds.shared,
+    "files": kinds.files,
+    "private": kinds.private,
+    "zeroing": kinds.zeroing,
     "work": teardown.instructions,
     "locks": scaling.locks,
     "placement": placement.shares,

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-import statistics
+from collections.abc import Iterator
 
 from .. import guest
 from ..common import step
@@ -16,7 +16,8 @@ LOADS = {
     "none": "teardown munmap",
     "half": "teardown half-busy",
     "all": "teardown all-busy",
-    "all, in their own cgroup": f"{OWN_CGROUP} teardown all-busy",
+    "none, sleepers in their own cgroup": f"{OWN_CGROUP} teardown none-busy",
+    "all, and sleepers, in their own cgroup": f"{OWN_CGROUP} teardown all-busy",
 }
 # vm.unmap_threads, and whether the caller lends its priority.
 MODES = {"serial": (1, 1), "nice 19": (0, 0), "with lending": (0, 1)}
@@ -35,15 +36,20 @@ def times(runs: int) -> str:
         f"{LOADS[load]} 4k {MIB}\n" for load, mode in cells)
     step(f"Measuring {len(cells)} mixes of load and helpers, {runs} times each")
     text = guest.run(teardown.boot(teardown.PATCHED, "contention", job, CPUS, MIB + 1536)).output
-    found = [(int(wall), int(neighbours)) for wall, neighbours in
-             re.findall(r"^teardown \S+ \S+ \d+ (\d+) \S+ \S+ (\d+)", text, re.M)]
+    found = [tuple(map(int, figures)) for figures in
+             re.findall(r"^teardown \S+ \S+ \d+ (\d+) \S+ \S+ (\d+) (\d+)", text, re.M)]
 
-    def cell(load: str, mode: str) -> str:
-        mine = found[cells.index((load, mode))::len(cells)]
-        share = statistics.median(neighbours / wall / CPUS for wall, neighbours in mine)
-        return spread([wall / 1e6 for wall, _ in mine]) + (f", {share:.1%}" if share else "")
+    def rows(load: str) -> Iterator[list[str]]:
+        each = [found[cells.index((load, mode))::len(cells)] for mode in MODES]
+        yield [load, *(spread([wall / 1e6 for wall, _, _ in mine]) for mine in each)]
+        if not load.startswith("none"):
+            yield ["- their share of all CPU time, %",
+                   *(spread([100 * ran / wall / CPUS for wall, ran, _ in mine]) for mine in each)]
+        if "sleepers" in load:
+            yield ["- their mean wake-up latency, µs",
+                   *(spread([late / 1e3 for _, _, late in mine]) for mine in each)]
 
     return table(
-        f"munmap of 1 GiB on {CPUS} CPUs: ms, and the neighbours' share of all CPU time, "
-        f"median of {runs}", ["CPUs busy", *MODES],
-        ([load, *(cell(load, mode) for mode in MODES)] for load in LOADS))
+        f"munmap of 1 GiB on {CPUS} CPUs beside neighbours: ms, "
+        f"median ± half the interquartile range of {runs}",
+        ["CPUs busy", *MODES], (row for load in LOADS for row in rows(load)))

@@ -54,8 +54,7 @@ def run(boot: guest.Boot, window: tuple[str, str]) -> tuple[Profile, guest.Resul
     """Profile a one-CPU guest from one function, of the kernel or a program, to another."""
     symbols = Symbols("".join(output(["nm", "--defined-only", binary])
                               for binary in (boot.kernel / "vmlinux", *boot.programs)))
-    plugin = programs.build("harness/bench/profiler.c", "-shared", "-fPIC",
-                            "-Wno-unused-parameter")
+    plugin = programs.build("bench/profiler", flags=("-shared", "-fPIC", "-Wno-unused-parameter"))
     arguments = ",".join(f"{key}={symbols.address(name)}" for key, name in [
         ("open", window[0]), ("close", window[1]),
         ("lock_start", "__lock_text_start"), ("lock_end", "__lock_text_end")])

@@ -8,7 +8,7 @@ from .teardown import PATCHED, STOCK, Case
 CASES = (Case("exit"), Case("exit", "scattered"))
 MACHINES = [(cpus, nodes) for cpus in (8, 32, 128) for nodes in (1, 2, 4)]
 
-# As in mm/unmap_parallel.c.
+# As in mm/unmap_job.c.
 AUTO_NODE_THREADS = {"4k": 8, "scattered": 4}
 
 

@@ -5,51 +5,29 @@
  *   teardown OPERATION MEMORY MIB [REPEATS]
  *
  * Prints a line for each repeat: its arguments, the wall time and the CPU time,
- * helpers included, in nanoseconds, the address of the mapping, and the CPU time
- * that busy neighbours got meanwhile.
+ * helpers included, the address of the mapping, the CPU time that neighbours got
+ * meanwhile, and how long others had to wait. Times are in nanoseconds.
  */
-#define _GNU_SOURCE
-#include <err.h>
-#include <linux/mempolicy.h>
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#define PAGE		4096UL
-#define PMD		(512 * PAGE)
+#include "teardown.h"
+
 #define SMALL_LOOPS	200
-#define ARRAY_SIZE(a)	(sizeof(a) / sizeof((a)[0]))
+#define CROWD		200
+#define POOL		"/proc/sys/vm/nr_hugepages"
 
-enum memory { SMALL_PAGES, SCATTERED, THP, NODE_RUNS, INTERLEAVED, LAST_NODE };
+/* For the operation "oom", this cgroup must exist. */
+#define VICTIM		"/sys/fs/cgroup/victim/"
 
-static const char * const memories[] = {
-	"4k", "scattered", "thp", "node-runs", "interleaved", "last-node",
-};
-
-static enum memory memory;
-static size_t size;
-static char *mem;
-static int64_t wall_ns, cpu_ns, neighbours_ns;
-
-static int64_t now(clockid_t clock)
-{
-	struct timespec time;
-
-	if (clock_gettime(clock, &time))
-		err(1, "clock_gettime");
-	return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
+static int64_t wall_ns, cpu_ns, neighbours_ns, waited_ns;
 
 static int64_t helper_ns(void)
 {
@@ -89,192 +67,227 @@ static void stop(void)
 	cpu_ns += helper_ns();
 }
 
-static void set_policy(char *at, size_t len, int mode, unsigned long nodes)
+static int64_t reap(pid_t pid)
 {
-	if (syscall(SYS_mbind, at, len, mode, &nodes, 64, 0))
-		err(1, "mbind");
-}
-
-static void place_on_nodes(void)
-{
-	unsigned long nodes = 0;
-	int nr;
-
-	if (syscall(SYS_get_mempolicy, NULL, &nodes, 64, NULL, MPOL_F_MEMS_ALLOWED))
-		err(1, "get_mempolicy");
-	nr = __builtin_popcountl(nodes);
-
-	if (memory == INTERLEAVED)
-		set_policy(mem, size, MPOL_INTERLEAVE, nodes);
-	else if (memory == LAST_NODE)
-		set_policy(mem, size, MPOL_BIND, 1UL << (nr - 1));
-	else
-		for (int i = 0; i < nr; i++)
-			set_policy(mem + size / nr * i, size / nr, MPOL_BIND, 1UL << i);
-}
-
-static void map(void)
-{
-	char *area = mmap(NULL, size + PMD, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (area == MAP_FAILED)
-		err(1, "mmap");
-	mem = area + -(uintptr_t)area % PMD;
-	if (madvise(mem, size, memory == THP ? MADV_HUGEPAGE : MADV_NOHUGEPAGE))
-		err(1, "madvise");
-	if (memory >= NODE_RUNS)
-		place_on_nodes();
-}
-
-/* Pages come off the free lists in order, so this scatters them physically. */
-static void touch_in_random_order(void)
-{
-	size_t nr = size / PAGE;
-	uint32_t *order = malloc(nr * sizeof(*order));
-
-	if (!order)
-		err(1, "malloc");
-	for (size_t i = 0; i < nr; i++) {
-		size_t j = random() % (i + 1);
-
-		order[i] = j < i ? order[j] : 0;
-		order[j] = i;
-	}
-	for (size_t i = 0; i < nr; i++)
-		mem[order[i] * PAGE] = 1;
-	free(order);
-}
-
-static void populate(void)
-{
-	if (memory == SCATTERED)
-		touch_in_random_order();
-	else if (madvise(mem, size, MADV_POPULATE_WRITE))
-		err(1, "MADV_POPULATE_WRITE");
-}
-
-static void unmap(char *at, size_t len)
-{
-	if (munmap(at, len))
-		err(1, "munmap");
-}
-
-static void reap(pid_t pid, struct rusage *usage)
-{
+	struct rusage usage;
 	int status;
 
-	if (pid < 0 || wait4(pid, &status, 0, usage) != pid || status)
+	if (pid < 0 || wait4(pid, &status, 0, &usage) != pid || (status && status != SIGKILL))
 		errx(1, "the child failed");
+	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000LL +
+	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL;
+}
+
+static pthread_t start_thread(void *(*fn)(void *), void *arg)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, fn, arg))
+		errx(1, "cannot start a thread");
+	return thread;
+}
+
+static void take(void)
+{
+	map();
+	populate();
 }
 
 static void do_munmap(void)
 {
-	map();
-	populate();
+	take();
 	start();
-	unmap(mem, size);
+	unmap();
 	stop();
 }
 
-static void do_exit(void)
+/*
+ * Start children that prepare and then wait, and time them from the trigger to
+ * their end. Without a trigger they wake and call the last function, if any.
+ */
+static void time_children(int nr, void (*prepare)(void), void (*trigger)(pid_t pid),
+			  void (*last)(void))
 {
+	int64_t children_ns = 0;
 	int ready[2], go[2];
-	struct rusage usage;
-	int64_t child_ns;
 	clockid_t clock;
+	pid_t pids[nr];
 	char byte = 0;
-	pid_t pid;
 
 	if (pipe(ready) || pipe(go))
 		err(1, "pipe");
 
-	pid = fork();
-	if (!pid) {
-		map();
-		populate();
-		_exit(write(ready[1], &byte, 1) != 1 || read(go[0], &byte, 1) != 1);
+	for (int i = 0; i < nr; i++) {
+		pids[i] = fork();
+		if (pids[i])
+			continue;
+
+		close(go[1]);
+		prepare();
+		if (write(ready[1], &byte, 1) != 1 || close(ready[1]) || read(go[0], &byte, 1))
+			_exit(1);
+		if (last)
+			last();
+		_exit(0);
 	}
 
 	close(ready[1]);
-	if (read(ready[0], &byte, 1) != 1 || clock_getcpuclockid(pid, &clock))
-		errx(1, "the child failed");
-	/* Let it get as far as its read. */
+	for (int i = 0; i < nr; i++)
+		if (read(ready[0], &byte, 1) != 1)
+			errx(1, "the child failed");
+
+	/* Let them get as far as their read. */
 	usleep(10000);
-	child_ns = now(clock);
+	for (int i = 0; i < nr && !clock_getcpuclockid(pids[i], &clock); i++)
+		children_ns -= now(clock);
 
 	start();
-	if (write(go[1], &byte, 1) != 1)
-		err(1, "write");
-	reap(pid, &usage);
+	if (trigger)
+		trigger(pids[0]);
+	close(go[1]);
+	for (int i = 0; i < nr; i++)
+		children_ns += reap(pids[i]);
 	stop();
 
-	cpu_ns += (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000LL +
-		  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL - child_ns;
+	cpu_ns += children_ns;
 	close(ready[0]);
 	close(go[0]);
-	close(go[1]);
 }
 
-/* A process that keeps one CPU busy, in the cgroup that NEIGHBOURS names if set. */
-static pid_t start_neighbour(int cpu)
+static void do_exit(void)
 {
-	const char *procs = getenv("NEIGHBOURS");
-	pid_t pid = fork();
-	cpu_set_t cpus;
-	FILE *file;
-
-	if (pid < 0)
-		err(1, "fork");
-	while (!pid)
-		;
-
-	CPU_ZERO(&cpus);
-	CPU_SET(cpu, &cpus);
-	if (sched_setaffinity(pid, sizeof(cpus), &cpus))
-		err(1, "sched_setaffinity");
-
-	file = procs ? fopen(procs, "w") : NULL;
-	if (procs && (!file || fprintf(file, "%d", pid) < 0 || fclose(file)))
-		err(1, "%s", procs);
-	return pid;
+	time_children(1, take, NULL, NULL);
 }
 
-static int64_t cpu_time_of(const pid_t *pids, int nr)
+static void *sleep_forever(void *unused)
 {
-	int64_t sum = 0;
-	clockid_t clock;
-
-	while (nr--) {
-		if (clock_getcpuclockid(pids[nr], &clock))
-			errx(1, "a neighbour has died");
-		sum += now(clock);
-	}
-	return sum;
+	for (;;)
+		pause();
+	return unused;
 }
 
-static void munmap_beside(int nr)
+static void take_with_threads(void)
 {
-	static pid_t pids[CPU_SETSIZE];
+	take();
+	for (int i = 0; i < 3; i++)
+		start_thread(sleep_forever, NULL);
+}
 
+static void exec_true(void)
+{
+	execlp("true", "true", NULL);
+	err(1, "true");
+}
+
+static void do_exec(void)
+{
+	time_children(1, take_with_threads, NULL, exec_true);
+}
+
+static void send_sigkill(pid_t pid)
+{
+	kill(pid, SIGKILL);
+}
+
+static void do_kill(void)
+{
+	time_children(1, take_with_threads, send_sigkill, NULL);
+}
+
+static void take_as_victim(void)
+{
+	write_number(VICTIM "memory.max", 2 * size);
+	write_number(VICTIM "cgroup.procs", 0);
+	take();
+}
+
+static void lower_the_limit(pid_t pid)
+{
+	(void)pid;
+	write_number(VICTIM "memory.max", size / 2);
+}
+
+static void do_oom(void)
+{
+	time_children(1, take_as_victim, lower_the_limit, NULL);
+}
+
+/* As database backends do, each has touched a part of the segment. */
+static void touch_a_part(void)
+{
+	size_t part = size / 16;
+
+	if (madvise(mem + getpid() % 16 * part, part, MADV_POPULATE_READ))
+		err(1, "MADV_POPULATE_READ");
+}
+
+static void do_crowd(void)
+{
+	take();
+	time_children(CROWD, touch_a_part, NULL, NULL);
+	unmap();
+}
+
+static void do_unlink(void)
+{
+	take();
+	unmap();
+	start();
+	if (unlink(FILE_NAME))
+		err(1, "unlink");
+	stop();
+}
+
+static void do_truncate(void)
+{
+	take();
+	unmap();
+	start();
+	if (truncate(FILE_NAME, 0))
+		err(1, "truncate");
+	stop();
+}
+
+static void do_dontneed(void)
+{
+	take();
+	start();
+	if (madvise(mem, size, MADV_DONTNEED))
+		err(1, "MADV_DONTNEED");
+	stop();
+	unmap();
+}
+
+static void do_shrink_pool(void)
+{
+	write_number(POOL, size / PMD);
+	start();
+	write_number(POOL, 0);
+	stop();
+}
+
+static void munmap_beside(int nr_busy)
+{
 	map();
 	if (madvise(mem, size, MADV_DONTFORK))
 		err(1, "MADV_DONTFORK");
 	populate();
-	for (int i = 0; i < nr; i++)
-		pids[i] = start_neighbour(i);
-	usleep(200000);
+	start_neighbours(nr_busy);
 
 	start();
-	neighbours_ns = -cpu_time_of(pids, nr);
-	unmap(mem, size);
-	neighbours_ns += cpu_time_of(pids, nr);
+	watch_wakeups(true);
+	neighbours_ns = -neighbours_cpu_ns();
+	unmap();
+	neighbours_ns += neighbours_cpu_ns();
+	watch_wakeups(false);
 	stop();
 
-	for (int i = 0; i < nr; i++) {
-		kill(pids[i], SIGKILL);
-		waitpid(pids[i], NULL, 0);
-	}
+	waited_ns = stop_neighbours();
+}
+
+static void do_none_busy(void)
+{
+	munmap_beside(0);
 }
 
 static void do_half_busy(void)
@@ -285,6 +298,45 @@ static void do_half_busy(void)
 static void do_all_busy(void)
 {
 	munmap_beside(sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+static void map_small(void)
+{
+	munmap(mmap(NULL, 16 * PAGE, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), 16 * PAGE);
+}
+
+static atomic_bool unmapped;
+
+static void *keep_mapping(void *unused)
+{
+	for (waited_ns = 0; !unmapped; usleep(1000)) {
+		int64_t took = -now(CLOCK_MONOTONIC);
+
+		map_small();
+		took += now(CLOCK_MONOTONIC);
+		if (took > waited_ns)
+			waited_ns = took;
+	}
+	return unused;
+}
+
+/* Another thread maps and faults meanwhile. What it waited is its longest wait. */
+static void do_contended(void)
+{
+	pthread_t thread;
+
+	take();
+	unmapped = false;
+	thread = start_thread(keep_mapping, NULL);
+	usleep(10000);
+
+	start();
+	unmap();
+	stop();
+
+	unmapped = true;
+	pthread_join(thread, NULL);
 }
 
 static size_t slice;
@@ -302,18 +354,16 @@ static void do_workaround(void)
 	long nr = sysconf(_SC_NPROCESSORS_ONLN);
 	pthread_t threads[nr];
 
-	map();
-	populate();
+	take();
 	slice = size / PMD / nr * PMD;
 
 	start();
 	for (long i = 1; i < nr; i++)
-		if (pthread_create(&threads[i], NULL, discard_slice, mem + i * slice))
-			errx(1, "cannot start a thread");
+		threads[i] = start_thread(discard_slice, mem + i * slice);
 	discard_slice(mem);
 	for (long i = 1; i < nr; i++)
 		pthread_join(threads[i], NULL);
-	unmap(mem, size);
+	unmap();
 	stop();
 }
 
@@ -321,8 +371,7 @@ static void do_small_map(void)
 {
 	start();
 	for (int i = 0; i < SMALL_LOOPS; i++)
-		unmap(mmap(NULL, 16 * PAGE, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), 16 * PAGE);
+		map_small();
 	stop();
 }
 
@@ -334,7 +383,7 @@ static void do_small_fork(void)
 
 		if (!pid)
 			_exit(0);
-		reap(pid, NULL);
+		reap(pid);
 	}
 	stop();
 }
@@ -345,7 +394,7 @@ static void do_populate(void)
 	start();
 	populate();
 	stop();
-	unmap(mem, size);
+	unmap();
 }
 
 static void do_random_writes(void)
@@ -355,7 +404,7 @@ static void do_random_writes(void)
 	for (size_t i = 0; i < 8 * size / PAGE; i++)
 		mem[random() % (size / 64) * 64] = 1;
 	stop();
-	unmap(mem, size);
+	unmap();
 }
 
 static const struct {
@@ -364,7 +413,17 @@ static const struct {
 } operations[] = {
 	{ "munmap", do_munmap },
 	{ "exit", do_exit },
+	{ "exec", do_exec },
+	{ "kill", do_kill },
+	{ "oom", do_oom },
+	{ "crowd", do_crowd },
+	{ "unlink", do_unlink },
+	{ "truncate", do_truncate },
+	{ "dontneed", do_dontneed },
+	{ "shrink-pool", do_shrink_pool },
+	{ "contended", do_contended },
 	{ "workaround", do_workaround },
+	{ "none-busy", do_none_busy },
 	{ "half-busy", do_half_busy },
 	{ "all-busy", do_all_busy },
 	{ "small-map", do_small_map },
@@ -393,16 +452,14 @@ int main(int argc, char **argv)
 	while (strcmp(argv[1], operations[op].name))
 		if (++op == ARRAY_SIZE(operations))
 			errx(2, "unknown operation %s", argv[1]);
-	while (strcmp(argv[2], memories[memory]))
-		if (++memory == ARRAY_SIZE(memories))
-			errx(2, "unknown kind of memory %s", argv[2]);
+	choose_memory(argv[2]);
 	size = number(argv[3]) << 20;
 
 	for (size_t left = argc == 5 ? number(argv[4]) : 1; left; left--) {
 		operations[op].run();
-		printf("teardown %s %s %zu %lld %lld 0x%lx %lld\n", argv[1], argv[2], size >> 20,
-		       (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,
-		       (long long)neighbours_ns);
+		printf("teardown %s %s %zu %lld %lld 0x%lx %lld %lld\n", argv[1], argv[2],
+		       size >> 20, (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,
+		       (long long)neighbours_ns, (long long)waited_ns);
 		fflush(stdout);
 	}
 	return 0;

@@ -1,16 +1,22 @@
 # shellcheck shell=dash
-# Runs in the guest, with SEED and DURATION set: workers, and trouble for them.
+# Runs in the guest, with SEED, DURATION, swap and a disk: workers, and trouble for them.
 
 cgroups=/sys/fs/cgroup
 debug=/sys/kernel/debug
 
 echo 512 >$debug/unmap_min_pages
 echo 64 >$debug/release_bulk_min_pages
-echo 256M >/sys/block/zram0/disksize
-mkswap /dev/zram0 >/dev/null
-swapon /dev/zram0
+mkdir /disk
+mount -t ext4 /dev/zram1 /disk
+echo 64 >/proc/sys/vm/nr_overcommit_hugepages
 echo 1 >/sys/kernel/mm/ksm/run
-echo 500 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+if [ -d /sys/kernel/mm/transparent_hugepage ]; then
+	echo 500 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+	echo advise >/sys/kernel/mm/transparent_hugepage/shmem_enabled
+fi
+
+# Only processes that volunteer are killed.
+echo -1000 >/proc/self/oom_score_adj
 echo 0 >/proc/sys/vm/oom_dump_tasks
 echo '+memory +cpu +cpuset' >$cgroups/cgroup.subtree_control
 mkdir $cgroups/tight $cgroups/work
@@ -27,6 +33,9 @@ done
 echo 0 >$debug/fail_page_alloc/min-order
 
 movable=$(grep -l '^Movable' /sys/devices/system/memory/memory*/valid_zones | sed 's,/valid_zones,,')
+
+echo 2 >/proc/sys/kernel/padata_max_helpers
+worker crowd
 
 pids=
 for worker in 1 2 3; do
@@ -74,7 +83,7 @@ cycle() {
 }
 
 trouble() {
-	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14
+	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
 	# shellcheck disable=SC2086 # The list of memory blocks is meant to be split.
 	case $pick in
 	1) echo 1 >/proc/sys/vm/compact_memory ;;
@@ -91,6 +100,7 @@ trouble() {
 	12) set_to_any $debug/fail_page_alloc/probability 0 0 10 ;;
 	13) set_to_any /sys/kernel/mm/lru_gen/enabled y y n ;;
 	14) replace_cgroup ;;
+	15) set_to_any /proc/sys/vm/nr_hugepages 0 0 8 ;;
 	esac
 }
 
@@ -107,7 +117,9 @@ done
 echo 0 >$debug/failslab/probability
 echo 0 >$debug/fail_page_alloc/probability
 echo 2 >/sys/kernel/mm/ksm/run
+echo 0 >/proc/sys/vm/nr_hugepages
 swapoff /dev/zram0
+umount /disk
 grep -E '^(unmap_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
 
 # The workers' pages came from these blocks. One that is lost or still has a

@@ -55,7 +55,7 @@ struct helper {
 	struct task_struct *task;	/* L */
 };
 
-static DEFINE_SPINLOCK(slots_lock);
+static DEFINE_RAW_SPINLOCK(slots_lock);
 static LIST_HEAD(free_slots);
 
 static struct workqueue_struct *helper_wq __ro_after_init;
@@ -68,7 +68,7 @@ static struct helper *get_slot(void)
 {
 	struct helper *helper;
 
-	guard(spinlock)(&slots_lock);
+	guard(raw_spinlock)(&slots_lock);
 
 	if (atomic_long_read(&padata_mt_stats[PADATA_MT_HELPERS]) >=
 	    READ_ONCE(padata_mt_max_helpers))
@@ -90,7 +90,7 @@ static void put_slot(struct helper *helper)
 		return;
 
 	/* At the tail: a work item that is still running cannot change pools. */
-	guard(spinlock)(&slots_lock);
+	guard(raw_spinlock)(&slots_lock);
 	list_add_tail(&helper->list, &free_slots);
 	padata_mt_count(PADATA_MT_HELPERS, -1);
 }
@@ -232,25 +232,33 @@ static bool pull_helper(struct padata_mt_run *run, struct task_struct *task)
 	if (!cpumask_test_cpu(cpu, run->cpus))
 		cpu = cpumask_next_wrap(task_cpu(task), run->cpus);
 
-	return cpu < nr_cpu_ids && !set_cpus_allowed_ptr(task, cpumask_of(cpu));
+	if (cpu >= nr_cpu_ids || set_cpus_allowed_ptr(task, cpumask_of(cpu)))
+		return false;
+
+	/* That CPU can be taken too, or go offline. */
+	set_cpus_allowed_ptr(task, run->cpus);
+	return true;
 }
 
-static void lend_to_helper(struct padata_mt_run *run, struct helper *helper, bool first)
+/* *@lent is the priority that the caller had at its last loan. It can be boosted. */
+static void lend_to_helper(struct padata_mt_run *run, struct helper *helper, int *lent)
 {
 	if (!READ_ONCE(padata_mt_lend_priority) || !mutex_trylock(&helper->loan_lock))
 		return;
 
 	if (helper->task) {
+		int prio = READ_ONCE(current->prio);
 		bool pulled;
 
-		if (first) {
+		if (prio != *lent) {
 			sched_helper_lend(helper->task);
 			padata_mt_count(PADATA_MT_LOANS, 1);
 		}
 
 		pulled = pull_helper(run, helper->task);
-		if (first || pulled)
+		if (prio != *lent || pulled)
 			trace_padata_loan(run->job, helper->task, pulled);
+		*lent = prio;
 	}
 
 	mutex_unlock(&helper->loan_lock);
@@ -258,15 +266,14 @@ static void lend_to_helper(struct padata_mt_run *run, struct helper *helper, boo
 
 static void wait_for_helper(struct padata_mt_run *run, struct helper *helper)
 {
-	bool first = true;
+	int lent = MAX_PRIO;
 
 	if (try_wait_for_completion(&helper->done))
 		return;
 
 	/* It can lose its CPU at any time, so look again every tick. */
 	do {
-		lend_to_helper(run, helper, first);
-		first = false;
+		lend_to_helper(run, helper, &lent);
 	} while (!wait_for_completion_timeout(&helper->done, 1));
 }
 

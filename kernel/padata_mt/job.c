@@ -95,7 +95,7 @@ static bool deserves_helpers(struct padata_mt_run *run)
 		return false;
 
 	/* A realtime task has asked for predictable latency, not for speed. */
-	if (rt_or_dl_task_policy(current) && !run->job->owner)
+	if (rt_or_dl_task(current) && !run->job->owner)
 		return false;
 
 	return sched_helper_deserved(run->owner);

@@ -159,11 +159,11 @@ bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads)
 int padata_mt_place_helper(struct padata_mt_run *run)
 {
 	int nid, best = NUMA_NO_NODE;
-	unsigned long most = 0;
+	u64 most = 0;
 
 	for_each_node_with_cpus(nid) {
 		struct padata_mt_node *node = &run->nodes[nid];
-		unsigned long share = DIV_ROUND_UP(node->work, node->nr_threads + 1);
+		u64 share = div_u64((u64)node->work * NR_CPUS, node->nr_threads + 1);
 
 		if (node->nr_threads >= node->nr_cpus ||
 		    node->nr_threads >= (run->job->max_node_threads ?: UINT_MAX))

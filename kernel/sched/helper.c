@@ -151,19 +151,21 @@ bool sched_helper_charge(struct task_struct *owner, u64 runtime)
  * @helper: A kernel thread that the current task is about to wait for.
  *
  * A fair task lends the weight it has on its CPU, which takes its cgroups into
- * account, rounded down to a nice value. A deadline task lends the highest
- * realtime priority. The helper must reset its own priority afterwards.
+ * account, rounded down to a nice value. A realtime priority counts even if it
+ * is only inherited, and a deadline task lends the highest. The helper must
+ * reset its own priority afterwards.
  */
 void sched_helper_lend(struct task_struct *helper)
 {
 	struct sched_attr attr = { .sched_policy = SCHED_NORMAL };
+	int prio = READ_ONCE(current->prio);
 
-	if (rt_or_dl_task_policy(current)) {
+	if (rt_or_dl_prio(prio)) {
 		attr.sched_policy = SCHED_FIFO;
-		attr.sched_priority = current->rt_priority ?: MAX_RT_PRIO - 1;
+		attr.sched_priority = MAX_RT_PRIO - 1 - max(prio, 0);
 	} else {
 		unsigned long weight = READ_ONCE(current->se.load.weight);
-		int nice = task_nice(current);
+		int nice = MIN_NICE;
 
 		if (current->sched_class == &fair_sched_class)
 			weight = READ_ONCE(current->se.h_load.weight);

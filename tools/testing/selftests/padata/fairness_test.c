@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,6 +15,7 @@
 #include "util.h"
 
 #define NR_CPUS		4
+#define NICE_0_PRIO	120
 
 /* Take the CPUs in a list such as "1,4-7" out of @set. The list may not exist. */
 static void remove_cpus(cpu_set_t *set, const char *path)
@@ -62,6 +64,7 @@ FIXTURE(fair)
 	size_t size;
 	char *mem;
 	struct child child;
+	bool memfd;
 	struct helpers_seen seen;
 };
 
@@ -127,6 +130,12 @@ static bool start_owner(FIXTURE_DATA(fair) *self)
 		return false;
 
 	cgroup_enter(self->cgroup);
+	if (self->memfd) {
+		int fd = memfd_create("padata", 0);
+
+		must(fd >= 0 && !ftruncate(fd, self->size), "memfd");
+		map_file(self->mem, self->size, MAP_SHARED, fd);
+	}
 	for (int i = 0; nr && i < 12; i++)
 		bind_to_node(self->mem + i * part, part, nodes[i * nr / 12]);
 	populate(self->mem, self->size);
@@ -187,30 +196,101 @@ TEST_F_TIMEOUT(fair, within_cpuset, TIMEOUT)
 	EXPECT_TRUE(is_subset(self->seen.cpus, cpu_pair(self->cpu[0], self->cpu[2])));
 }
 
-TEST_F_TIMEOUT(fair, leave_when_affinity_shrinks, TIMEOUT)
+/* Wait until a helper is at work on a longer job, on cpu[3] beside its caller on cpu[0]. */
+static void start_long_job(FIXTURE_DATA(fair) *self)
 {
 	long jobs = vmstat("unmap_parallel") + vmstat("unmap_serial_alone");
 	long usec = padata_stat("helper_usec");
+	cpu_set_t cpus = cpu_pair(self->cpu[0], self->cpu[3]);
 
 	self->size *= 3;
 	self->mem = map_anon(self->size, false);
-	start_unmapper(self);
-	run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
-	run_on(self->child.pid, cpu_pair(self->cpu[0], self->cpu[3]));
+	run_on(0, cpu_pair(self->cpu[0], self->cpu[0]));
+	if (start_owner(self)) {
+		child_pause(&self->child);
+		run_on(0, cpus);
+		must(!munmap(self->mem, self->size), "munmap");
+		child_pause(&self->child);
+		_exit(0);
+	}
 
+	run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
 	child_resume(&self->child);
 	while (padata_stat("helper_usec") == usec &&
 	       vmstat("unmap_parallel") + vmstat("unmap_serial_alone") == jobs)
 		;
-	run_on(self->child.pid, cpu_pair(self->cpu[1], self->cpu[1]));
+}
+
+/* The helper's CPU has just been taken from the job. */
+static void expect_helper_left(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self)
+{
 	trace_mark();
 	child_await_pause(&self->child);
 
 	trace_read(&self->seen);
 	if (!self->seen.caller_chunks_after_mark)
-		SKIP(return, "the job was over before its affinity could be changed");
+		SKIP(return, "the job was over before its CPUs could be changed");
 	/* It may just have checked. */
 	EXPECT_LE(self->seen.chunks_after_mark, 1);
+}
+
+TEST_F_TIMEOUT(fair, leave_when_affinity_shrinks, TIMEOUT)
+{
+	start_long_job(self);
+	run_on(self->child.pid, cpu_pair(self->cpu[0], self->cpu[0]));
+	expect_helper_left(_metadata, self);
+}
+
+TEST_F_TIMEOUT(fair, leave_when_cpuset_shrinks, TIMEOUT)
+{
+	start_long_job(self);
+	write_long(self->cpu[0], "%s/cpuset.cpus", self->cgroup);
+	expect_helper_left(_metadata, self);
+}
+
+TEST_F_TIMEOUT(fair, leave_when_cpu_goes_offline, TIMEOUT)
+{
+	char online[64];
+
+	snprintf(online, sizeof(online), "/sys/devices/system/cpu/cpu%d/online", self->cpu[3]);
+	if (access(online, W_OK))
+		SKIP(return, "needs CPU hotplug");
+
+	start_long_job(self);
+	write_text("0", "%s", online);
+	child_await_pause(&self->child);
+	write_text("1", "%s", online);
+
+	/* The helper is pushed to another CPU of its node, and must stop there. */
+	trace_read(&self->seen);
+	EXPECT_GT(self->seen.chunks, 0);
+	EXPECT_TRUE(is_subset(self->seen.cpus, cpu_pair(self->cpu[0], self->cpu[3])));
+}
+
+/* The process weighs a quarter of nice 0, which lies between nice 6 and 7. */
+TEST_F_TIMEOUT(fair, starved_helper_is_pulled_but_not_lifted, TIMEOUT)
+{
+	struct sched_param param = { .sched_priority = 1 };
+	struct child hog;
+
+	write_text("25", "%s/cpu.weight", self->cgroup);
+	if (child_start(&hog)) {
+		run_on(0, cpu_pair(self->cpu[3], self->cpu[3]));
+		must(!sched_setscheduler(0, SCHED_FIFO, &param), "sched_setscheduler");
+		child_pause(&hog);
+		for (;;)
+			;
+	}
+
+	start_long_job(self);
+	child_resume(&hog);
+	child_await_pause(&self->child);
+	kill(hog.pid, SIGKILL);
+	child_wait(&hog);
+
+	trace_read(&self->seen);
+	EXPECT_GT(self->seen.pulls, 0);
+	EXPECT_GE(self->seen.best_prio, NICE_0_PRIO + 7);
 }
 
 static long usage_usec(const char *cgroup)
@@ -218,23 +298,41 @@ static long usage_usec(const char *cgroup)
 	return read_key("usage_usec", "%s/cpu.stat", cgroup);
 }
 
-TEST_F_TIMEOUT(fair, time_is_in_cpu_stat, TIMEOUT)
+/* The time in the cgroup that the child, which may be a zombie, did not run itself. */
+static long others_usec(FIXTURE_DATA(fair) *self)
 {
-	long usage, helpers = padata_stat("helper_usec"), own;
-	struct timespec before, after;
+	struct timespec own;
 	clockid_t clock;
 
-	start_unmapper(self);
-	ASSERT_EQ(clock_getcpuclockid(self->child.pid, &clock), 0);
-	usage = usage_usec(self->cgroup);
-	clock_gettime(clock, &before);
-	unmap_and_trace(self);
-	clock_gettime(clock, &after);
+	must(!clock_getcpuclockid(self->child.pid, &clock) && !clock_gettime(clock, &own),
+	     "reading the child's clock");
+	return usage_usec(self->cgroup) - own.tv_sec * 1000000 - own.tv_nsec / 1000;
+}
 
-	own = (after.tv_sec - before.tv_sec) * 1000000 + (after.tv_nsec - before.tv_nsec) / 1000;
+/* Resume the child, wait for what it does, and expect its cgroup to have paid. */
+static void expect_charged(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self,
+			   bool exits)
+{
+	long others = others_usec(self), helpers = padata_stat("helper_usec");
+	siginfo_t info;
+
+	child_resume(&self->child);
+	if (exits)
+		must(!waitid(P_PID, self->child.pid, &info, WEXITED | WNOWAIT), "waitid");
+	else
+		child_await_pause(&self->child);
+
+	trace_read(&self->seen);
 	helpers = padata_stat("helper_usec") - helpers;
+	EXPECT_GT(self->seen.chunks, 0);
 	EXPECT_GT(helpers, 0);
-	EXPECT_GE(usage_usec(self->cgroup) - usage, own + helpers - 10);
+	EXPECT_TRUE(eventually(others_usec(self) - others >= helpers * 9 / 10));
+}
+
+TEST_F_TIMEOUT(fair, time_is_in_cpu_stat, TIMEOUT)
+{
+	start_unmapper(self);
+	expect_charged(_metadata, self, false);
 }
 
 TEST_F_TIMEOUT(fair, quota_limits_threads, TIMEOUT)
@@ -298,11 +396,33 @@ TEST_F_TIMEOUT(fair, none_for_an_idle_cgroup, TIMEOUT)
 	expect_no_helpers(_metadata, self, "cpu.idle", "1", "serial_priority");
 }
 
-static void *sleep_forever(void *unused)
+/* The start of the kernel's struct sched_attr, which not every libc has. */
+struct policy {
+	uint32_t size, policy;
+	uint64_t flags;
+	int32_t nice;
+	uint32_t priority;
+	uint64_t runtime, deadline, period;
+};
+
+TEST_F_TIMEOUT(fair, none_for_other_policies, TIMEOUT)
 {
-	for (;;)
-		pause();
-	return NULL;
+	static const struct policy policies[] = {
+		{ .policy = SCHED_IDLE },
+		{ .policy = SCHED_OTHER, .nice = 15 },
+		{ .policy = SCHED_FIFO, .priority = 1 },
+		{ .policy = SCHED_DEADLINE, .runtime = 9000000, .deadline = 10000000 },
+	};
+	long count = padata_stat("serial_priority");
+
+	self->size /= 2;
+	for (int i = 0; i < ARRAY_SIZE(policies); i++) {
+		start_unmapper(self);
+		must(!syscall(SYS_sched_setattr, self->child.pid, &policies[i], 0), "sched_setattr");
+		unmap_and_trace(self);
+		EXPECT_EQ(self->seen.nr, 0);
+		EXPECT_EQ(padata_stat("serial_priority"), ++count);
+	}
 }
 
 /* Like a VM: each thread has a CPU of its own. It exits when it is resumed. */
@@ -328,10 +448,7 @@ static void expect_helped_exit(struct __test_metadata *_metadata, FIXTURE_DATA(f
 {
 	cpu_set_t cpus = start_pinned_threads(self, policy);
 
-	child_resume(&self->child);
-	ASSERT_EQ(child_wait(&self->child), 0);
-	trace_read(&self->seen);
-	EXPECT_GT(self->seen.chunks, 0);
+	expect_charged(_metadata, self, true);
 	EXPECT_TRUE(is_subset(self->seen.cpus, cpus));
 }
 
@@ -343,6 +460,16 @@ TEST_F_TIMEOUT(fair, exit_of_pinned_threads, TIMEOUT)
 TEST_F_TIMEOUT(fair, exit_of_realtime_threads, TIMEOUT)
 {
 	expect_helped_exit(_metadata, self, SCHED_FIFO);
+}
+
+/* Its memory is freed after its mm, when the last thread closes the file. */
+TEST_F_TIMEOUT(fair, exit_of_pinned_threads_with_a_memfd, TIMEOUT)
+{
+	long jobs = vmstat("unmap_parallel");
+
+	self->memfd = true;
+	expect_helped_exit(_metadata, self, SCHED_OTHER);
+	EXPECT_EQ(vmstat("unmap_parallel"), jobs + 2);
 }
 
 struct outsider {

@@ -16,7 +16,7 @@ bool trace_start(void)
 
 	/* The default clock does not order events across CPUs. */
 	write_text("global", INSTANCE "/trace_clock");
-	write_text("1", INSTANCE "/events/padata/padata_chunk/enable");
+	write_text("1", INSTANCE "/events/padata/enable");
 	return true;
 }
 
@@ -44,7 +44,14 @@ void trace_read(struct helpers_seen *seen)
 	must(file, INSTANCE);
 	memset(seen, 0, sizeof(*seen));
 	while (fgets(line, sizeof(line), file)) {
-		int pid, cpu;
+		char *loan = strstr(line, " prio=");
+		int pid, cpu, prio, pulled;
+
+		if (loan && sscanf(loan, " prio=%d pulled=%d", &prio, &pulled) == 2) {
+			if (!seen->loans++ || prio < seen->best_prio)
+				seen->best_prio = prio;
+			seen->pulls += pulled;
+		}
 
 		marked |= !!strstr(line, "tracing_mark_write");
 		if (!strstr(line, "padata_chunk:"))

@@ -14,6 +14,9 @@
  * @chunks: The chunks they started.
  * @chunks_after_mark: Those that they started after trace_mark().
  * @caller_chunks_after_mark: The same for everybody else.
+ * @loans: How often a caller lent its priority or its CPU.
+ * @pulls: How often it lent its CPU.
+ * @best_prio: The strongest, so lowest, kernel priority of a helper after a loan.
  */
 struct helpers_seen {
 	cpu_set_t cpus;
@@ -22,9 +25,12 @@ struct helpers_seen {
 	int chunks;
 	int chunks_after_mark;
 	int caller_chunks_after_mark;
+	int loans;
+	int pulls;
+	int best_prio;
 };
 
-/* Trace chunks in an instance of our own. Returns false if that is impossible. */
+/* Trace jobs in an instance of our own. Returns false if that is impossible. */
 bool trace_start(void);
 void trace_mark(void);
 void trace_read(struct helpers_seen *seen);

@@ -1,47 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * munmap() and exit of large anonymous memory use helpers, give all of it back
- * before they return, and leave everything else alone.
+ * munmap(), exit and the like use helpers for large anonymous memory, give all of
+ * it back before they return, and leave everything else alone.
  */
+#include <pthread.h>
 #include <signal.h>
 
-#include "kselftest_harness.h"
-#include "util.h"
-
-/* What the rest of an idle system and the per-CPU batches may be holding. */
-#define SLACK_PAGES(pages)	(512 + (pages) / 100)
-
-struct snapshot {
-	long free_pages;
-	long parallel;
-	long caller_chunks;
-	long helper_chunks;
-};
-
-static struct snapshot snapshot(void)
-{
-	/* Unlike settle(), this does not flush anything that is yet to be freed. */
-	write_text("1", "/proc/sys/vm/stat_refresh");
-	return (struct snapshot) {
-		.free_pages = free_pages(),
-		.parallel = vmstat("unmap_parallel"),
-		.caller_chunks = padata_stat("caller_chunks"),
-		.helper_chunks = padata_stat("helper_chunks"),
-	};
-}
-
-static void expect_freed_in_parallel(struct __test_metadata *_metadata,
-				     struct snapshot before, size_t size)
-{
-	struct snapshot after = snapshot();
-	long by_helpers = after.helper_chunks - before.helper_chunks;
-	long by_caller = after.caller_chunks - before.caller_chunks;
-	long pages = size / PAGE;
-
-	EXPECT_GE(after.free_pages - before.free_pages, pages - SLACK_PAGES(pages));
-	EXPECT_EQ(after.parallel - before.parallel, 1);
-	EXPECT_GE(4 * by_helpers, by_helpers + by_caller);
-}
+#include "expect.h"
 
 FIXTURE(large)
 {
@@ -59,7 +24,9 @@ FIXTURE_VARIANT_ADD(large, small_pages) {};
 
 FIXTURE_VARIANT_ADD(large, thp) { .huge = true };
 
-FIXTURE_VARIANT_ADD(large, many_locked_vmas) { .locked = true, .vma_size = MIB / 4 };
+FIXTURE_VARIANT_ADD(large, many_vmas) { .vma_size = MIB / 4 };
+
+FIXTURE_VARIANT_ADD(large, locked) { .locked = true };
 
 FIXTURE_SETUP(large)
 {
@@ -84,9 +51,12 @@ static char *map_large(const FIXTURE_VARIANT(large) *variant, size_t size)
 	if (variant->huge)
 		must(vmstat("thp_fault_alloc") > thps, "getting huge pages");
 
+	if (variant->locked)
+		must(!mlock(mem, size), "mlock");
+
 	/* Every other piece differs, so each is a VMA. */
-	for (size_t at = 0; variant->locked && at < size; at += 2 * variant->vma_size)
-		must(!mlock(mem + at, variant->vma_size), "mlock");
+	for (size_t at = 0; variant->vma_size && at < size; at += 2 * variant->vma_size)
+		must(!mprotect(mem + at, variant->vma_size, PROT_READ), "mprotect");
 
 	return mem;
 }
@@ -125,13 +95,16 @@ TEST_F_TIMEOUT(large, exit, TIMEOUT)
 	expect_freed_in_parallel(_metadata, before, self->size);
 }
 
-TEST_F_TIMEOUT(large, sigkill, TIMEOUT)
+TEST_F_TIMEOUT(large, sigkill_with_threads, TIMEOUT)
 {
 	struct snapshot before;
 	struct child child;
+	pthread_t thread;
 
 	if (child_start(&child)) {
 		map_large(variant, self->size);
+		for (int i = 0; i < 3; i++)
+			must(!pthread_create(&thread, NULL, sleep_forever, NULL), "pthread_create");
 		child_pause(&child);
 		_exit(0);
 	}
@@ -162,6 +135,112 @@ TEST_F_TIMEOUT(large, forked_child_keeps_its_data, TIMEOUT)
 	EXPECT_EQ(child_wait(&child), 0);
 }
 
+FIXTURE(plain)
+{
+	size_t size;
+	char *mem;
+};
+
+FIXTURE_SETUP(plain)
+{
+	if (cannot_run())
+		SKIP(return, "%s", cannot_run());
+
+	self->size = large_size();
+	self->mem = map_anon(self->size, false);
+}
+
+FIXTURE_TEARDOWN(plain)
+{
+}
+
+TEST_F_TIMEOUT(plain, exec_with_threads, TIMEOUT)
+{
+	struct snapshot before;
+	struct child child;
+	pthread_t thread;
+
+	if (child_start(&child)) {
+		populate(self->mem, self->size);
+		must(!pthread_create(&thread, NULL, sleep_forever, NULL), "pthread_create");
+		child_pause(&child);
+		execlp("true", "true", NULL);
+		_exit(1);
+	}
+
+	before = snapshot();
+	child_resume(&child);
+	ASSERT_EQ(child_wait(&child), 0);
+	expect_freed_in_parallel(_metadata, before, self->size);
+}
+
+TEST_F_TIMEOUT(plain, dontneed, TIMEOUT)
+{
+	size_t head = 3 * PAGE, tail = MIB + PAGE, hole = self->size - head - tail;
+	struct snapshot before;
+	long tables;
+
+	fill(self->mem, self->size);
+	tables = read_key("VmPTE:", "/proc/self/status");
+	before = snapshot();
+	ASSERT_EQ(madvise(self->mem + head, hole, MADV_DONTNEED), 0);
+	expect_freed_in_parallel(_metadata, before, hole);
+
+	EXPECT_LT(read_key("VmPTE:", "/proc/self/status"), tables);
+	EXPECT_TRUE(is_filled(self->mem, head));
+	EXPECT_TRUE(is_zero(self->mem + head, hole));
+	EXPECT_TRUE(is_filled(self->mem + head + hole, tail));
+}
+
+TEST_F_TIMEOUT(plain, half_swapped_out, TIMEOUT)
+{
+	long swap_kib = read_key("SwapFree:", "/proc/meminfo");
+	char *kept = self->mem + self->size - MIB;
+	struct snapshot before;
+
+	if (swap_kib < self->size / 1024)
+		SKIP(return, "needs swap");
+
+	fill(self->mem, self->size);
+	settle();
+	for (size_t at = MIB / 2; at < self->size; at += MIB)
+		ASSERT_EQ(madvise(self->mem + at, MIB / 2, MADV_PAGEOUT), 0);
+	ASSERT_GT(read_key("VmSwap:", "/proc/self/status"), self->size / 1024 / 3);
+
+	before = snapshot();
+	ASSERT_EQ(munmap(self->mem, kept - self->mem), 0);
+	expect_helped(_metadata, before, 1);
+	EXPECT_TRUE(is_filled(kept, MIB));
+	EXPECT_GE(read_key("SwapFree:", "/proc/meminfo"), swap_kib - MIB / 1024);
+}
+
+TEST_F_TIMEOUT(plain, oom_victim_does_not_wait, TIMEOUT)
+{
+	char *cgroup = cgroup_create("+memory");
+	long victims = vmstat("unmap_serial_oom");
+	struct snapshot before;
+	struct child child;
+
+	if (!cgroup)
+		SKIP(return, "needs the cgroup v2 memory controller");
+
+	if (child_start(&child)) {
+		cgroup_enter(cgroup);
+		/* Locked memory cannot be swapped out instead. */
+		must(!mlock(self->mem, self->size), "mlock");
+		child_pause(&child);
+		_exit(0);
+	}
+
+	before = snapshot();
+	write_long(MIB, "%s/memory.max", cgroup);
+	EXPECT_EQ(child_wait(&child), SIGKILL);
+	expect_freed(_metadata, before, self->size);
+	expect_serial(_metadata, before);
+	EXPECT_EQ(vmstat("unmap_serial_oom"), victims + 1);
+	cgroup_remove(cgroup);
+}
+
 FIXTURE(policy)
 {
 	long threads;
@@ -187,23 +266,23 @@ FIXTURE_TEARDOWN_PARENT(policy)
 static long unmap_serially(struct __test_metadata *_metadata, char *mem, size_t size,
 			   const char *counter)
 {
-	long chunks = padata_stat("caller_chunks") + padata_stat("helper_chunks");
+	struct snapshot before = snapshot();
 	long count = vmstat(counter);
 
 	EXPECT_EQ(munmap(mem, size), 0);
-	EXPECT_EQ(padata_stat("caller_chunks") + padata_stat("helper_chunks"), chunks);
+	expect_serial(_metadata, before);
 	return vmstat(counter) - count;
 }
 
 TEST_F_TIMEOUT(policy, small_and_sparse_stay_serial, TIMEOUT)
 {
-	size_t sparse_size = 4 * large_size(), small_size = MIB;
+	size_t sparse_size = 1024 * 1024 * MIB, small_size = MIB;
 	char *sparse = map_anon(sparse_size, false), *small = map_anon(small_size, false);
 
 	/* The process is large, so only the ranges can be the reason. */
 	populate(map_anon(large_size(), false), large_size());
 	populate(small, small_size);
-	for (size_t at = 0; at < sparse_size; at += MIB)
+	for (size_t at = 0; at < 4 * large_size(); at += MIB)
 		sparse[at] = 1;
 
 	EXPECT_EQ(unmap_serially(_metadata, small, small_size, "unmap_parallel"), 0);

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -173,11 +174,16 @@ void populate(char *mem, size_t size)
 }
 
 /* Each page starts with the complement of its address. */
+void mark(char *mem, size_t size)
+{
+	for (char *page = mem; page < mem + size; page += PAGE)
+		*(uintptr_t *)page = ~(uintptr_t)page;
+}
+
 void fill(char *mem, size_t size)
 {
 	populate(mem, size);
-	for (char *page = mem; page < mem + size; page += PAGE)
-		*(uintptr_t *)page = ~(uintptr_t)page;
+	mark(mem, size);
 }
 
 bool is_filled(const char *mem, size_t size)
@@ -186,6 +192,47 @@ bool is_filled(const char *mem, size_t size)
 		if (*(const uintptr_t *)page != ~(uintptr_t)page)
 			return false;
 	return true;
+}
+
+bool is_zero(const char *mem, size_t size)
+{
+	for (const char *page = mem; page < mem + size; page += PAGE)
+		if (*(const uintptr_t *)page)
+			return false;
+	return true;
+}
+
+void map_file(char *at, size_t size, int flags, int fd)
+{
+	must(mmap(at, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0) == at, "mmap");
+}
+
+void enter_mount(const char *device, const char *type, const char *options)
+{
+	must(!unshare(CLONE_NEWNS), "unshare");
+	must(!mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "making mounts private");
+	must(!mount(device, "/tmp", type, 0, options), device);
+	must(!chdir("/tmp"), "chdir");
+}
+
+void leave_mount(void)
+{
+	must(!chdir("/") && !umount("/tmp"), "umount");
+}
+
+int create_file(const char *name, size_t size)
+{
+	int fd = open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
+
+	must(fd >= 0 && !ftruncate(fd, size), name);
+	return fd;
+}
+
+void *sleep_forever(void *unused)
+{
+	for (;;)
+		pause();
+	return NULL;
 }
 
 /* Returns how many of the nodes that we may allocate from it has listed. */
@@ -237,7 +284,7 @@ long free_pages(void)
 static const char *cgroup_root(void)
 {
 	static char root[PATH_MAX];
-	struct mntent *mount;
+	struct mntent *entry;
 	FILE *mounts;
 
 	if (*root)
@@ -245,9 +292,9 @@ static const char *cgroup_root(void)
 
 	mounts = setmntent("/proc/mounts", "r");
 	must(mounts, "/proc/mounts");
-	while (!*root && (mount = getmntent(mounts)))
-		if (!strcmp(mount->mnt_type, "cgroup2"))
-			snprintf(root, sizeof(root), "%s", mount->mnt_dir);
+	while (!*root && (entry = getmntent(mounts)))
+		if (!strcmp(entry->mnt_type, "cgroup2"))
+			snprintf(root, sizeof(root), "%s", entry->mnt_dir);
 	endmntent(mounts);
 
 	return *root ? root : NULL;

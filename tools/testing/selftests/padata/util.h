@@ -48,8 +48,22 @@ size_t large_size(void);
 /* A PMD-aligned mapping between two unmapped gaps, not populated. */
 char *map_anon(size_t size, bool huge);
 void populate(char *mem, size_t size);
+void mark(char *mem, size_t size);
 void fill(char *mem, size_t size);
 bool is_filled(const char *mem, size_t size);
+bool is_zero(const char *mem, size_t size);
+
+/* Map a file from its start, readable and writable, in place of something else. */
+void map_file(char *at, size_t size, int flags, int fd);
+
+/* Mount on a directory that only this process sees, and change to it. */
+void enter_mount(const char *device, const char *type, const char *options);
+void leave_mount(void);
+
+/* A new file of this size in the current directory. */
+int create_file(const char *name, size_t size);
+
+void *sleep_forever(void *unused);
 int memory_nodes(int *nodes, int max);
 void bind_to_node(char *mem, size_t size, int node);
 

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Other processes that want the CPUs meanwhile.
+ *
+ * If NEIGHBOURS names a cgroup.procs file they run in that cgroup, and each CPU
+ * also gets one that sleeps and notes how late it wakes.
+ */
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "teardown.h"
+
+#define SLEEP_US	5000
+
+static pid_t pids[2 * CPU_SETSIZE];
+static int nr_pids;
+
+static struct {
+	atomic_bool watched;
+	atomic_llong late_ns;
+	atomic_llong count;
+} *wakeups;
+
+static void spin(void)
+{
+}
+
+static void nap(void)
+{
+	int64_t due = now(CLOCK_MONOTONIC) + SLEEP_US * 1000;
+	bool watched = wakeups->watched;
+
+	usleep(SLEEP_US);
+	if (watched) {
+		wakeups->late_ns += now(CLOCK_MONOTONIC) - due;
+		wakeups->count++;
+	}
+}
+
+static void start_neighbour(int cpu, void (*repeat)(void))
+{
+	pid_t pid = fork();
+	cpu_set_t cpus;
+
+	if (pid < 0)
+		err(1, "fork");
+	while (!pid)
+		repeat();
+
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	if (sched_setaffinity(pid, sizeof(cpus), &cpus))
+		err(1, "sched_setaffinity");
+	if (getenv("NEIGHBOURS"))
+		write_number(getenv("NEIGHBOURS"), pid);
+	pids[nr_pids++] = pid;
+}
+
+void start_neighbours(int nr_busy)
+{
+	wakeups = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (wakeups == MAP_FAILED)
+		err(1, "mmap");
+
+	for (int cpu = 0; cpu < nr_busy; cpu++)
+		start_neighbour(cpu, spin);
+	for (int cpu = 0; getenv("NEIGHBOURS") && cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
+		start_neighbour(cpu, nap);
+	usleep(200000);
+}
+
+int64_t neighbours_cpu_ns(void)
+{
+	int64_t sum = 0;
+	clockid_t clock;
+
+	for (int i = 0; i < nr_pids; i++) {
+		if (clock_getcpuclockid(pids[i], &clock))
+			errx(1, "a neighbour has died");
+		sum += now(clock);
+	}
+	return sum;
+}
+
+void watch_wakeups(bool on)
+{
+	wakeups->watched = on;
+}
+
+/* Returns how late the sleepers woke on average. */
+int64_t stop_neighbours(void)
+{
+	usleep(2 * SLEEP_US);
+	while (nr_pids) {
+		kill(pids[--nr_pids], SIGKILL);
+		waitpid(pids[nr_pids], NULL, 0);
+	}
+	return wakeups->count ? wakeups->late_ns / wakeups->count : 0;
+}

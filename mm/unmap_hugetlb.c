@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Give hugetlb folios back to the buddy allocator on several CPUs.
+ *
+ * That is only worth it if init_on_free has to zero them, which happens when
+ * the pool shrinks and when a surplus folio loses its last user.
+ */
+#include <linux/hugetlb.h>
+#include <linux/hugetlb_parallel.h>
+#include <linux/padata.h>
+
+#include "unmap_job.h"
+
+/* Zeroing a page takes about this many times as long as unmapping it. */
+#define ZEROING_COST	2
+
+static unsigned long work_in(struct hstate *h, unsigned long nr_folios)
+{
+	return nr_folios * pages_per_huge_page(h) * ZEROING_COST;
+}
+
+/* The units of the job are folios. Returns false if it has done nothing. */
+static bool run_job(struct hstate *h, struct padata_mt_job *job)
+{
+	if (!unmap_job_init(job) || !unmap_job_size(job, work_in(h, job->size), false))
+		return false;
+
+	job->max_chunk = DIV_ROUND_UP(UNMAP_CHUNK_PAGES, work_in(h, 1));
+	unmap_job_run(job);
+	return true;
+}
+
+struct free_list {
+	struct hstate *h;
+	hugetlb_free_fn *free;
+	spinlock_t lock; /* Guards the list. */
+	struct list_head *folios;
+};
+
+static int free_chunk(unsigned long start, unsigned long end, void *arg)
+{
+	struct free_list *list = arg;
+
+	for (; start < end; start++) {
+		struct folio *folio;
+
+		spin_lock(&list->lock);
+		folio = list_first_entry(list->folios, struct folio, lru);
+		list_del(&folio->lru);
+		spin_unlock(&list->lock);
+
+		list->free(list->h, folio);
+		cond_resched();
+	}
+
+	return 0;
+}
+
+/**
+ * hugetlb_free_parallel - free a long list of folios that have left the pool
+ * @h: Their hstate.
+ * @folios: The list. Afterwards it is either empty or unchanged.
+ * @free: Frees one folio, in any thread.
+ */
+void hugetlb_free_parallel(struct hstate *h, struct list_head *folios, hugetlb_free_fn *free)
+{
+	struct free_list list = { .h = h, .free = free, .folios = folios };
+	struct padata_mt_job job = { .thread_fn = free_chunk, .fn_arg = &list };
+
+	if (!want_init_on_free())
+		return;
+
+	spin_lock_init(&list.lock);
+	job.size = list_count_nodes(folios);
+	if (unmap_is_large(work_in(h, job.size)))
+		run_job(h, &job);
+}
+
+static int release_chunk(unsigned long start, unsigned long end, void *arg)
+{
+	struct page **pages = arg;
+
+	for (; start < end; start++) {
+		put_page(pages[start]);
+		cond_resched();
+	}
+
+	return 0;
+}
+
+static int release_node(unsigned long pos, void *arg)
+{
+	struct page **pages = arg;
+
+	return page_to_nid(pages[pos]);
+}
+
+static bool is_plain_hugetlb(struct encoded_page *entry)
+{
+	return !encoded_page_flags(entry) && PageHuge(encoded_page_ptr(entry));
+}
+
+/**
+ * hugetlb_release_parallel - put the hugetlb folios that an array starts with
+ * @arg: As for release_pages().
+ * @nr: The number of entries, at least one.
+ *
+ * Context: May sleep.
+ * Return: How many it has put, which is none unless there is much to zero.
+ */
+unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr)
+{
+	struct padata_mt_job job = {
+		.thread_fn	= release_chunk,
+		.node_fn	= release_node,
+		.fn_arg		= arg.pages,
+	};
+	struct hstate *h;
+
+	if (!want_init_on_free() || !is_plain_hugetlb(arg.encoded_pages[0]))
+		return 0;
+
+	/* The others return to the pool as they are. */
+	h = folio_hstate(page_folio(arg.pages[0]));
+	if (!unmap_is_large(work_in(h, data_race(h->surplus_huge_pages))))
+		return 0;
+
+	while (job.size < nr && is_plain_hugetlb(arg.encoded_pages[job.size]))
+		job.size++;
+	if (!unmap_is_large(work_in(h, job.size)))
+		return 0;
+
+	if (!run_job(h, &job))
+		release_chunk(0, job.size, arg.pages);
+	return job.size;
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A device that mirrors the address space hears of a parallel unmap, and
+ * mappings that belong to drivers stay out of it.
+ *
+ * PADATA_TEST_DAX names a persistent memory device with an ext4 file system.
+ */
+#include <fcntl.h>
+#include <lib/test_hmm_uapi.h>
+#include <sys/ioctl.h>
+
+#include "expect.h"
+
+FIXTURE(device)
+{
+	size_t size;
+	char *mem;
+	char *middle;
+	int mirror;
+};
+
+FIXTURE_SETUP(device)
+{
+	if (cannot_run())
+		SKIP(return, "%s", cannot_run());
+
+	/* This registers an mmu notifier for the whole address space. */
+	self->mirror = open("/dev/hmm_dmirror0", O_RDWR);
+	if (self->mirror < 0)
+		SKIP(return, "needs CONFIG_TEST_HMM");
+
+	self->size = large_size();
+	self->mem = map_anon(self->size, false);
+	self->middle = self->mem + self->size / 2 + 5 * PAGE;
+	fill(self->mem, self->size);
+}
+
+FIXTURE_TEARDOWN(device)
+{
+}
+
+/* Have the device do something to one page, and return the page's first word. */
+static uintptr_t device_do(int mirror, unsigned long request, char *page, bool *faulted)
+{
+	uintptr_t copy[PAGE / sizeof(uintptr_t)];
+	struct hmm_dmirror_cmd cmd = {
+		.addr = (uintptr_t)page, .ptr = (uintptr_t)copy, .npages = 1,
+	};
+
+	must(!ioctl(mirror, request, &cmd), "the HMM test driver");
+	*faulted = cmd.faults;
+	return copy[0];
+}
+
+TEST_F_TIMEOUT(device, notifier_sees_exactly_the_range, TIMEOUT)
+{
+	char *first = self->mem, *last = self->mem + self->size - PAGE;
+	struct snapshot before;
+	bool faulted;
+
+	for (char *page = first; page < last; page += MIB / 2)
+		device_do(self->mirror, HMM_DMIRROR_READ, page + PAGE, &faulted);
+	device_do(self->mirror, HMM_DMIRROR_READ, first, &faulted);
+	device_do(self->mirror, HMM_DMIRROR_READ, last, &faulted);
+
+	/* This page lives in the device's own memory. */
+	device_do(self->mirror, HMM_DMIRROR_MIGRATE_TO_DEV, self->middle, &faulted);
+
+	before = snapshot();
+	map_file(first + PAGE, last - first - PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+	expect_freed_in_parallel(_metadata, before, self->size);
+
+	for (char *page = first; page < last; page += MIB / 2) {
+		EXPECT_EQ(device_do(self->mirror, HMM_DMIRROR_READ, page + PAGE, &faulted), 0);
+		EXPECT_TRUE(faulted);
+	}
+	EXPECT_EQ(device_do(self->mirror, HMM_DMIRROR_READ, self->middle, &faulted), 0);
+
+	EXPECT_EQ(device_do(self->mirror, HMM_DMIRROR_READ, first, &faulted), ~(uintptr_t)first);
+	EXPECT_FALSE(faulted);
+	EXPECT_EQ(device_do(self->mirror, HMM_DMIRROR_READ, last, &faulted), ~(uintptr_t)last);
+	EXPECT_FALSE(faulted);
+}
+
+/* The range is freed in parallel around @size bytes of something else. */
+static void unmap_around(struct __test_metadata *_metadata, FIXTURE_DATA(device) *self,
+			 size_t size)
+{
+	struct snapshot before = snapshot();
+
+	ASSERT_EQ(munmap(self->mem, self->size), 0);
+	expect_freed_in_parallel(_metadata, before, self->size - size);
+	EXPECT_LT(read_key("VmRSS:", "/proc/self/status"), self->size / 1024 / 4);
+}
+
+/* The process is large, so only the kind of mapping can be the reason. */
+static void unmap_alone(struct __test_metadata *_metadata, char *mem, size_t size)
+{
+	struct snapshot before = snapshot();
+
+	ASSERT_EQ(munmap(mem, size), 0);
+	expect_serial(_metadata, before);
+}
+
+TEST_F_TIMEOUT(device, driver_pages, TIMEOUT)
+{
+	char *alone = map_anon(self->size / 2, false);
+
+	map_file(alone, self->size / 2, MAP_SHARED, self->mirror);
+	unmap_alone(_metadata, alone, self->size / 2);
+
+	map_file(self->middle, MIB, MAP_SHARED, self->mirror);
+	unmap_around(_metadata, self, MIB);
+}
+
+TEST_F_TIMEOUT(device, raw_page_frames, TIMEOUT)
+{
+	int fd = open("/dev/mem", O_RDWR);
+
+	if (fd < 0)
+		SKIP(return, "needs CONFIG_DEVMEM");
+
+	/* Never touched. The kernel fills in its PTEs at once. */
+	map_file(self->middle, PAGE, MAP_SHARED, fd);
+	unmap_around(_metadata, self, PAGE);
+}
+
+TEST_F_TIMEOUT(device, dax, TIMEOUT)
+{
+	const char *pmem = getenv("PADATA_TEST_DAX");
+	size_t size = self->size / 2;
+	char *alone = map_anon(size, false);
+	int fd;
+
+	if (!pmem)
+		SKIP(return, "needs a device in PADATA_TEST_DAX");
+
+	enter_mount(pmem, "ext4", "dax");
+	fd = create_file("padata_test", size);
+	ASSERT_EQ(unlink("padata_test"), 0);
+	map_file(alone, size, MAP_SHARED, fd);
+	mark(alone, size);
+	unmap_alone(_metadata, alone, size);
+
+	map_file(self->middle, MIB, MAP_SHARED, fd);
+	mark(self->middle, MIB);
+	unmap_around(_metadata, self, MIB);
+
+	map_file(self->middle, MIB, MAP_SHARED, fd);
+	EXPECT_TRUE(is_filled(self->middle, MIB));
+}
+
+TEST_HARNESS_MAIN
