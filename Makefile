@@ -10,14 +10,14 @@ export KERNEL ONLY ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test bench stress lint patches apply tree save discard clean
+.PHONY: help demo test bench stress upstream-tests lint patches apply tree save discard clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 	@echo
 	@echo 'KERNEL=path  a kernel tree or tarball to use instead of downloading one'
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
-	@echo 'ONLY=name    run only the tests, checks or benchmarks with this name'
+	@echo 'ONLY=name    run only the tests, checks, benchmarks or stress guests with this name'
 	@echo 'RUNS=n       timed runs of each benchmark'
 	@echo 'DURATION=s   seconds of stress, and SEED=n to repeat a run'
 
@@ -25,6 +25,7 @@ demo: ## Build a patched kernel, boot it, and compare serial with parallel
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure the patched kernel beside the stock one
 stress: ## Race large unmaps against reclaim, hotplug and more
+upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stock and patched
 lint: ## Run the static checks
 patches: ## Write the series to build/patches/
 apply: ## Apply the series to the tree in KERNEL=
@@ -32,10 +33,10 @@ tree: ## Assemble the patched tree in build/patched/linux/
 save: ## Save commits made in that tree back to this repository
 discard: ## Throw away unsaved work in that tree
 
-demo test bench stress lint patches apply tree save discard:
+demo test bench stress upstream-tests lint patches apply tree save discard:
 	@harness/deps.sh $@
 	@$(PYTHON) -m harness $@
 
 clean: ## Remove what was built, but keep the download and the trees
-	rm -rf build/*/debug build/*/bench build/*/lint build/*/kunit
+	rm -rf build/*/debug build/*/bench build/*/races build/*/upstream build/*/lint
 	rm -rf build/guest build/logs build/patches build/tables

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import apply, bench, demo, guest, kernel, lint, programs, stress, tree
+from . import apply, bench, demo, guest, kernel, lint, programs, stress, tree, upstream
 from .common import ROOT, Failure, step
 
 
@@ -22,6 +22,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "test": test,
     "bench": bench.main,
     "stress": stress.main,
+    "upstream-tests": upstream.main,
     "lint": lint.main,
     "patches": tree.export,
     "apply": apply.main,

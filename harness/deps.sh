@@ -10,8 +10,9 @@ boot=(qemu-system-x86 busybox-static cpio)
 case $1 in
 apply) ;;
 patches | tree | save | discard) packages+=("${source[@]}") ;;
-lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf) ;;
+lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf python3-ply python3-git) ;;
 test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest) ;;
+upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
 esac
 

@@ -64,9 +64,13 @@ def configure(src: Path, config: str, fragments: list[str]) -> None:
     done.write_text(text)
 
 
-@functools.cache
 def build(config: str, stock: bool = False) -> Path:
     """Build a kernel and return its build directory."""
+    return build_once(config, stock)
+
+
+@functools.cache
+def build_once(config: str, stock: bool) -> Path:
     src = tree.stock() if stock else tree.patched()
     configure(src, config, FRAGMENTS[config])
     make(f"Building the {src.parent.name} {config} kernel "

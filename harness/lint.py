@@ -1,12 +1,13 @@
 """The static checks. One that cannot run has failed."""
 
+import os
 import re
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import kernel, series, source, tree
+from . import kernel, source, tree
 from .common import BUILD, ROOT, Failure, logged, output, selected, step
 from .series import git
 
@@ -25,10 +26,16 @@ def files(*patterns: str) -> list[str]:
 def checkpatch() -> None:
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
                "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
-    output([*command, *sorted(tree.export().glob("*.patch"))], cwd=tree.PATCHED)
+    patches = sorted(tree.export().glob("*.patch"))
+    # checkpatch runs this with the first python3 it finds, and carries on if it cannot.
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=env)
+
+    output([*command, *patches], cwd=tree.PATCHED, env=env)
     # These are programs for user space, which has other functions and types.
     output([*command, "--ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS,ARRAY_SIZE",
-            "--file", *(ROOT / name for name in files("harness/*.[ch]"))], cwd=tree.PATCHED)
+            "--file", *(ROOT / name for name in files("harness/*.[ch]"))],
+           cwd=tree.PATCHED, env=env)
 
 
 def kernel_doc() -> None:

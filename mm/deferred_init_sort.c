@@ -71,6 +71,7 @@ void __init deferred_sort_free_lists(struct zone *zone)
 	 * kexec handover has preserved very scattered memory.
 	 */
 	for (int order = 0; order < MAX_PAGE_ORDER; order++) {
+		/* An estimate will do. */
 		if (data_race(zone->free_area[order].nr_free) > MAX_SORTED_LIST)
 			continue;
 

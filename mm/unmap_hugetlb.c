@@ -32,7 +32,7 @@ static bool run_job(struct hstate *h, struct padata_mt_job *job)
 
 struct free_list {
 	struct hstate *h;
-	hugetlb_free_fn *free;
+	hugetlb_free_t free;
 	spinlock_t lock; /* Guards the list. */
 	struct list_head *folios;
 };
@@ -62,7 +62,7 @@ static int free_chunk(unsigned long start, unsigned long end, void *arg)
  * @folios: The list. Afterwards it is either empty or unchanged.
  * @free: Frees one folio, in any thread.
  */
-void hugetlb_free_parallel(struct hstate *h, struct list_head *folios, hugetlb_free_fn *free)
+void hugetlb_free_parallel(struct hstate *h, struct list_head *folios, hugetlb_free_t free)
 {
 	struct free_list list = { .h = h, .free = free, .folios = folios };
 	struct padata_mt_job job = { .thread_fn = free_chunk, .fn_arg = &list };
@@ -120,8 +120,8 @@ unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr)
 	if (!want_init_on_free() || !is_plain_hugetlb(arg.encoded_pages[0]))
 		return 0;
 
-	/* The others return to the pool as they are. */
 	h = folio_hstate(page_folio(arg.pages[0]));
+	/* Only a hint. Folios that are not surplus return to the pool as they are. */
 	if (!unmap_is_large(work_in(h, data_race(h->surplus_huge_pages))))
 		return 0;
 

@@ -45,6 +45,7 @@ static bool process_is_leaving(struct task_struct *tsk)
 /* A leader that exited by itself has not followed its process to other cgroups. */
 static struct task_struct *representative(struct task_struct *tsk)
 {
+	/* If it is exiting right now, either will do. */
 	return data_race(tsk->group_leader->exit_state) ? tsk : tsk->group_leader;
 }
 

@@ -12,6 +12,7 @@ void __shmem_remove_bulk(struct address_space *mapping, pgoff_t start, pgoff_t e
 /* Remove most folios of a large range that the caller is about to truncate. */
 static inline void shmem_remove_bulk(struct address_space *mapping, pgoff_t start, pgoff_t end)
 {
+	/* Only a hint. */
 	unsigned long nr_pages = min(data_race(mapping->nrpages), end - start);
 
 	if (IS_ENABLED(CONFIG_PARALLEL_UNMAP) && start < end && unmap_is_large(nr_pages))

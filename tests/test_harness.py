@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import guest, kernel, ktap, series, source, tree
+from harness import guest, kernel, ktap, series, source, stress, tree, upstream
 from harness.common import ROOT, Failure
 from harness.series import git
 
@@ -30,6 +30,19 @@ def test_bad_ktap(text, message):
 def test_bad_guest(machine, job, timeout, message):
     with pytest.raises(Failure, match=message):
         guest.run(machine("bad-guest", job, nodes=[guest.Node(1, 512)], timeout=timeout))
+
+
+def test_only_a_lost_pass_is_worse():
+    stock = {name: {"": True, "1": True, "2": False} for name in "abcd"}
+    assert upstream.worse(stock, {
+        "a": {"": True, "1": True, "2": False}, "b": {"": True, "1": True, "2": True},
+        "c": {"": True, "1": False}, "d": {"": False}}) == ["c", "d"]
+
+
+def test_only_races_in_our_functions_count(debug_kernel):
+    console = ("BUG: KCSAN: data-race in do_exit / kill_pid\n"
+               "BUG: KCSAN: data-race in do_exit / padata_mt_claim\n")
+    assert stress.our_races(debug_kernel, console) == ["data-race in do_exit / padata_mt_claim"]
 
 
 def test_emulation_is_the_default(machine, monkeypatch):

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #define PAGE	4096UL
-#define MIB	(1UL << 20)
+#define MIB	(1024 * 1024UL)
 
 /* Far from where the C library maps anything, so a hole there stays a hole. */
 #define AREA	((char *)0x500000000000)

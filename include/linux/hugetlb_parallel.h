@@ -6,17 +6,17 @@
 
 struct hstate;
 
-typedef void hugetlb_free_fn(struct hstate *h, struct folio *folio);
+typedef void (*hugetlb_free_t)(struct hstate *h, struct folio *folio);
 
 #if defined(CONFIG_PARALLEL_UNMAP) && defined(CONFIG_HUGETLB_PAGE)
 
-void hugetlb_free_parallel(struct hstate *h, struct list_head *folios, hugetlb_free_fn *free);
+void hugetlb_free_parallel(struct hstate *h, struct list_head *folios, hugetlb_free_t free);
 unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr);
 
 #else
 
 static inline void hugetlb_free_parallel(struct hstate *h, struct list_head *folios,
-					 hugetlb_free_fn *free)
+					 hugetlb_free_t free)
 {
 }
 

@@ -51,7 +51,7 @@ struct helper {
 	cpumask_var_t cpus;		/* H */
 	struct padata_mt_thread thread;	/* H */
 
-	struct mutex loan_lock;
+	struct mutex loan_lock;		/* See L above. */
 	struct task_struct *task;	/* L */
 };
 

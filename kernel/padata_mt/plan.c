@@ -163,7 +163,7 @@ int padata_mt_place_helper(struct padata_mt_run *run)
 
 	for_each_node_with_cpus(nid) {
 		struct padata_mt_node *node = &run->nodes[nid];
-		u64 share = div_u64((u64)node->work * NR_CPUS, node->nr_threads + 1);
+		u64 share = div_u64((u64)node->work * nr_cpu_ids, node->nr_threads + 1);
 
 		if (node->nr_threads >= node->nr_cpus ||
 		    node->nr_threads >= (run->job->max_node_threads ?: UINT_MAX))

@@ -57,6 +57,7 @@ void cfs_bandwidth_pay_debt(struct cfs_bandwidth *cfs_b)
 
 static bool has_quota(struct task_group *tg)
 {
+	/* Checked again under the lock. */
 	return data_race(tg->cfs_bandwidth.quota) != RUNTIME_INF;
 }
 

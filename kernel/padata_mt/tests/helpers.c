@@ -92,9 +92,15 @@ static void meeting_run(struct kunit *test, struct meeting *meeting)
 	KUNIT_ASSERT_TRUE(test, eventually(!padata_stat(PADATA_MT_HELPERS)));
 }
 
-#define for_each_helper_seen(s, meeting)					\
-	for (s = (meeting)->seen; s < (meeting)->seen + (meeting)->job.size; s++) \
-		if (s->task == (meeting)->caller) {} else
+/* The helper after @seen, or the first one if that is NULL. */
+static struct sighting *next_helper(struct meeting *meeting, struct sighting *seen)
+{
+	for (seen = seen ? seen + 1 : meeting->seen; seen < meeting->seen + meeting->job.size;
+	     seen++)
+		if (seen->task != meeting->caller)
+			return seen;
+	return NULL;
+}
 
 /*
  * Find two nodes with two CPUs each, and pin the caller to the first. The job
@@ -207,7 +213,7 @@ static void await_loan(struct meeting *meeting)
 void padata_test_loan(struct kunit *test)
 {
 	struct meeting *meeting = meeting_alloc(test, 3);
-	struct sighting *helper;
+	struct sighting *helper = NULL;
 
 	set_user_nice(current, 3);
 	meeting->helper_fn = await_loan;
@@ -215,7 +221,7 @@ void padata_test_loan(struct kunit *test)
 
 	KUNIT_EXPECT_EQ(test, atomic_read(&meeting->nr_boosted), 2);
 	KUNIT_EXPECT_FALSE(test, meeting->loans_overlapped);
-	for_each_helper_seen(helper, meeting) {
+	while ((helper = next_helper(meeting, helper))) {
 		KUNIT_EXPECT_EQ(test, helper->nice, MAX_NICE);
 		KUNIT_EXPECT_EQ(test, task_nice(helper->task), MAX_NICE);
 	}
@@ -227,7 +233,7 @@ void padata_test_affinity(struct kunit *test)
 	struct meeting *meeting = meeting_alloc(test, 2);
 	struct census census = {};
 	struct padata_mt_job job = CENSUS_JOB(&census);
-	struct sighting *helper;
+	struct sighting *helper = NULL;
 
 	KUNIT_ASSERT_NOT_NULL(test, cpus);
 	padata_test_need_cpus(test, 4);
@@ -236,7 +242,7 @@ void padata_test_affinity(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, set_cpus_allowed_ptr(current, cpus), 0);
 
 	meeting_run(test, meeting);
-	for_each_helper_seen(helper, meeting) {
+	while ((helper = next_helper(meeting, helper))) {
 		KUNIT_EXPECT_TRUE(test, helper->within_cpus);
 		KUNIT_EXPECT_FALSE_MSG(test, cpumask_subset(&helper->task->cpus_mask, cpus),
 				       "the worker kept the job's affinity");
@@ -412,7 +418,7 @@ void padata_test_realtime_and_weak(struct kunit *test)
 	struct meeting *meeting = meeting_alloc(test, 2);
 	struct census census = {};
 	struct padata_mt_job job = CENSUS_JOB(&census);
-	struct sighting *helper;
+	struct sighting *helper = NULL;
 
 	for (int i = 0; i < ARRAY_SIZE(alone); i++) {
 		sched_set_normal(current, 0);
@@ -426,7 +432,7 @@ void padata_test_realtime_and_weak(struct kunit *test)
 	meeting_run(test, meeting);
 
 	KUNIT_EXPECT_EQ(test, atomic_read(&meeting->nr_boosted), 1);
-	for_each_helper_seen(helper, meeting) {
+	while ((helper = next_helper(meeting, helper))) {
 		KUNIT_EXPECT_EQ(test, helper->task->policy, SCHED_NORMAL);
 		KUNIT_EXPECT_EQ(test, task_nice(helper->task), MAX_NICE);
 	}

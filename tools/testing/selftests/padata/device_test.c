@@ -83,7 +83,7 @@ TEST_F_TIMEOUT(device, notifier_sees_exactly_the_range, TIMEOUT)
 }
 
 /* The range is freed in parallel around @size bytes of something else. */
-static void unmap_around(struct __test_metadata *_metadata, FIXTURE_DATA(device) *self,
+static void unmap_around(struct __test_metadata *_metadata, FIXTURE_DATA(device) * self,
 			 size_t size)
 {
 	struct snapshot before = snapshot();

@@ -14,7 +14,7 @@
 #include "trace.h"
 #include "util.h"
 
-#define NR_CPUS		4
+#define TEST_CPUS		4
 #define NICE_0_PRIO	120
 
 /* Take the CPUs in a list such as "1,4-7" out of @set. The list may not exist. */
@@ -59,7 +59,7 @@ FIXTURE(fair)
 {
 	/* Those that are not isolated, and some of them spread over the machine. */
 	cpu_set_t usable;
-	int cpu[NR_CPUS];
+	int cpu[TEST_CPUS];
 	char *cgroup;
 	size_t size;
 	char *mem;
@@ -81,10 +81,10 @@ FIXTURE_SETUP(fair)
 	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &self->usable))
 			usable[nr++] = cpu;
-	if (nr < NR_CPUS)
-		SKIP(return, "needs %d CPUs that are not isolated", NR_CPUS);
-	for (int i = 0; i < NR_CPUS; i++)
-		self->cpu[i] = usable[i * nr / NR_CPUS];
+	if (nr < TEST_CPUS)
+		SKIP(return, "needs %d CPUs that are not isolated", TEST_CPUS);
+	for (int i = 0; i < TEST_CPUS; i++)
+		self->cpu[i] = usable[i * nr / TEST_CPUS];
 
 	self->cgroup = cgroup_create("+cpu +cpuset");
 	if (!self->cgroup)
@@ -121,9 +121,9 @@ FIXTURE_TEARDOWN(fair)
 }
 
 /* Start a child in the cgroup with memory on every node. True in the child. */
-static bool start_owner(FIXTURE_DATA(fair) *self)
+static bool start_owner(FIXTURE_DATA(fair) * self)
 {
-	int nodes[NR_CPUS], nr = memory_nodes(nodes, NR_CPUS);
+	int nodes[TEST_CPUS], nr = memory_nodes(nodes, TEST_CPUS);
 	size_t part = self->size / 12;
 
 	if (!child_start(&self->child))
@@ -143,7 +143,7 @@ static bool start_owner(FIXTURE_DATA(fair) *self)
 }
 
 /* The child unmaps when it is resumed, and then pauses again. */
-static void start_unmapper(FIXTURE_DATA(fair) *self)
+static void start_unmapper(FIXTURE_DATA(fair) * self)
 {
 	if (!start_owner(self))
 		return;
@@ -154,7 +154,7 @@ static void start_unmapper(FIXTURE_DATA(fair) *self)
 	_exit(0);
 }
 
-static void unmap_and_trace(FIXTURE_DATA(fair) *self)
+static void unmap_and_trace(FIXTURE_DATA(fair) * self)
 {
 	child_resume(&self->child);
 	child_await_pause(&self->child);
@@ -197,7 +197,7 @@ TEST_F_TIMEOUT(fair, within_cpuset, TIMEOUT)
 }
 
 /* Wait until a helper is at work on a longer job, on cpu[3] beside its caller on cpu[0]. */
-static void start_long_job(FIXTURE_DATA(fair) *self)
+static void start_long_job(FIXTURE_DATA(fair) * self)
 {
 	long jobs = vmstat("unmap_parallel") + vmstat("unmap_serial_alone");
 	long usec = padata_stat("helper_usec");
@@ -222,7 +222,7 @@ static void start_long_job(FIXTURE_DATA(fair) *self)
 }
 
 /* The helper's CPU has just been taken from the job. */
-static void expect_helper_left(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self)
+static void expect_helper_left(struct __test_metadata *_metadata, FIXTURE_DATA(fair) * self)
 {
 	trace_mark();
 	child_await_pause(&self->child);
@@ -299,7 +299,7 @@ static long usage_usec(const char *cgroup)
 }
 
 /* The time in the cgroup that the child, which may be a zombie, did not run itself. */
-static long others_usec(FIXTURE_DATA(fair) *self)
+static long others_usec(FIXTURE_DATA(fair) * self)
 {
 	struct timespec own;
 	clockid_t clock;
@@ -310,7 +310,7 @@ static long others_usec(FIXTURE_DATA(fair) *self)
 }
 
 /* Resume the child, wait for what it does, and expect its cgroup to have paid. */
-static void expect_charged(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self,
+static void expect_charged(struct __test_metadata *_metadata, FIXTURE_DATA(fair) * self,
 			   bool exits)
 {
 	long others = others_usec(self), helpers = padata_stat("helper_usec");
@@ -369,7 +369,7 @@ TEST_F_TIMEOUT(fair, quota_pays_for_helpers, TIMEOUT)
 	EXPECT_TRUE(eventually(read_key("nr_throttled", "%s/cpu.stat", self->cgroup) > throttled));
 }
 
-static void expect_no_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self,
+static void expect_no_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(fair) * self,
 			      const char *file, const char *value, const char *reason)
 {
 	long count = padata_stat(reason);
@@ -418,7 +418,7 @@ TEST_F_TIMEOUT(fair, none_for_other_policies, TIMEOUT)
 	self->size /= 2;
 	for (int i = 0; i < ARRAY_SIZE(policies); i++) {
 		start_unmapper(self);
-		must(!syscall(SYS_sched_setattr, self->child.pid, &policies[i], 0), "sched_setattr");
+		ASSERT_EQ(syscall(SYS_sched_setattr, self->child.pid, &policies[i], 0), 0);
 		unmap_and_trace(self);
 		EXPECT_EQ(self->seen.nr, 0);
 		EXPECT_EQ(padata_stat("serial_priority"), ++count);
@@ -426,7 +426,7 @@ TEST_F_TIMEOUT(fair, none_for_other_policies, TIMEOUT)
 }
 
 /* Like a VM: each thread has a CPU of its own. It exits when it is resumed. */
-static cpu_set_t start_pinned_threads(FIXTURE_DATA(fair) *self, int policy)
+static cpu_set_t start_pinned_threads(FIXTURE_DATA(fair) * self, int policy)
 {
 	struct sched_param param = { .sched_priority = policy == SCHED_FIFO };
 	cpu_set_t second = cpu_pair(self->cpu[3], self->cpu[3]);
@@ -443,7 +443,7 @@ static cpu_set_t start_pinned_threads(FIXTURE_DATA(fair) *self, int policy)
 	_exit(0);
 }
 
-static void expect_helped_exit(struct __test_metadata *_metadata, FIXTURE_DATA(fair) *self,
+static void expect_helped_exit(struct __test_metadata *_metadata, FIXTURE_DATA(fair) * self,
 			       int policy)
 {
 	cpu_set_t cpus = start_pinned_threads(self, policy);

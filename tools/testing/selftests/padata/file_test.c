@@ -55,7 +55,7 @@ FIXTURE_TEARDOWN(mapped)
 	unlink(NAME);
 }
 
-static void map_again(FIXTURE_DATA(mapped) *self, int flags)
+static void map_again(FIXTURE_DATA(mapped) * self, int flags)
 {
 	int fd = open(NAME, O_RDWR);
 
@@ -63,7 +63,7 @@ static void map_again(FIXTURE_DATA(mapped) *self, int flags)
 	close(fd);
 }
 
-static void unmap_with_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(mapped) *self)
+static void unmap_with_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(mapped) * self)
 {
 	struct snapshot before = snapshot();
 	long mapped = vmstat("nr_mapped"), pages = self->size / PAGE;

@@ -42,7 +42,7 @@ FIXTURE_TEARDOWN(large)
 {
 }
 
-static char *map_large(const FIXTURE_VARIANT(large) *variant, size_t size)
+static char *map_large(const FIXTURE_VARIANT(large) * variant, size_t size)
 {
 	char *mem = map_anon(size, variant->huge);
 	long thps = vmstat("thp_fault_alloc");

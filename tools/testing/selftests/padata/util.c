@@ -22,10 +22,12 @@
 #include "util.h"
 
 #define MIN_PAGES	"/sys/kernel/debug/unmap_min_pages"
+#define VMSTAT		"/proc/vmstat"
 #define MAX_NODES	1024
 #define LONG_BITS	(8 * sizeof(long))
 
-#define format_path(path, fmt) do {			\
+/* In a function whose last named argument is "fmt". */
+#define format_path(path) do {				\
 	va_list args;					\
 							\
 	va_start(args, fmt);				\
@@ -53,8 +55,10 @@ static long sum_key(const char *key, const char *path)
 
 	must(file, path);
 	while (fgets(line, sizeof(line), file)) {
-		if (key ? sscanf(line, "%127s %ld", word, &value) == 2 && !strcmp(word, key) :
-			  sscanf(line, "%ld", &value) == 1) {
+		if (!key) {
+			sum += strtol(line, NULL, 10);
+			found = true;
+		} else if (sscanf(line, "%127s %ld", word, &value) == 2 && !strcmp(word, key)) {
 			sum += value;
 			found = true;
 		}
@@ -70,7 +74,7 @@ long read_long(const char *fmt, ...)
 {
 	char path[PATH_MAX];
 
-	format_path(path, fmt);
+	format_path(path);
 	return sum_key(NULL, path);
 }
 
@@ -78,7 +82,7 @@ long read_key(const char *key, const char *fmt, ...)
 {
 	char path[PATH_MAX];
 
-	format_path(path, fmt);
+	format_path(path);
 	return sum_key(key, path);
 }
 
@@ -98,7 +102,7 @@ void write_text(const char *text, const char *fmt, ...)
 {
 	char path[PATH_MAX];
 
-	format_path(path, fmt);
+	format_path(path);
 	errno = try_write(text, path);
 	must(!errno, path);
 }
@@ -107,7 +111,7 @@ void write_long(long value, const char *fmt, ...)
 {
 	char path[PATH_MAX], text[32];
 
-	format_path(path, fmt);
+	format_path(path);
 	snprintf(text, sizeof(text), "%ld", value);
 	write_text(text, "%s", path);
 }
@@ -264,7 +268,7 @@ long padata_stat(const char *name)
 
 long vmstat(const char *name)
 {
-	return sum_key(name, "/proc/vmstat");
+	return sum_key(name, VMSTAT);
 }
 
 void settle(void)

@@ -7,7 +7,7 @@
 #include <sys/types.h>
 #include <unistd.h>
 
-#define MIB		(1UL << 20)
+#define MIB		(1024 * 1024UL)
 #define PAGE		((size_t)getpagesize())
 
 #define UNMAP_THREADS	"/proc/sys/vm/unmap_threads"

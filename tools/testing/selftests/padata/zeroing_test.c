@@ -102,7 +102,7 @@ TEST_F_TIMEOUT(zeroing, shrinking_the_pool, TIMEOUT)
 	expect_zeroed(_metadata, self->size);
 }
 
-static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(zeroing) *self,
+static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(zeroing) * self,
 			      int flags)
 {
 	struct snapshot before;
