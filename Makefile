@@ -38,5 +38,5 @@ demo test bench stress upstream-tests lint patches apply tree save discard:
 	@$(PYTHON) -m harness $@
 
 clean: ## Remove what was built, but keep the download and the trees
-	rm -rf build/*/debug build/*/bench build/*/races build/*/upstream build/*/lint
+	rm -rf build/*/debug build/*/bench build/*/races build/*/lint
 	rm -rf build/guest build/logs build/patches build/tables

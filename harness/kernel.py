@@ -11,10 +11,9 @@ from .common import ROOT, Failure, logged
 CONFIGS = ROOT / "harness/configs"
 
 FRAGMENTS = {
-    "bench": ["guest", "x86_64"],
+    "bench": ["guest", "x86_64", "pcrypt"],
     "debug": ["guest", "x86_64", "stress", "debug"],
     "races": ["guest", "x86_64", "stress", "races"],
-    "upstream": ["guest", "x86_64", "pcrypt"],
 }
 
 
@@ -24,8 +23,8 @@ def make(what: str, src: Path, config: str, *args: str, label: str = "build") ->
         ["make", f"-j{len(os.sched_getaffinity(0))}", f"O={src.parent / config}",
          "ARCH=x86_64", "CC=ccache gcc", "LOCALVERSION=", "-k", *args],
         cwd=src,
-        # With these, ccache serves every clone, wherever it is.
-        env={"CCACHE_BASEDIR": str(src.parent), "CCACHE_NOHASHDIR": "1",
+        # With these, ccache serves every clone, and a miss is preprocessed only once.
+        env={"CCACHE_BASEDIR": str(src.parent), "CCACHE_NOHASHDIR": "1", "CCACHE_DEPEND": "1",
              "KBUILD_BUILD_TIMESTAMP": "@0", "KBUILD_BUILD_USER": "padata",
              "KBUILD_BUILD_HOST": "padata"})
 
@@ -74,7 +73,7 @@ def build_once(config: str, stock: bool) -> Path:
     src = tree.stock() if stock else tree.patched()
     configure(src, config, FRAGMENTS[config])
     make(f"Building the {src.parent.name} {config} kernel "
-         "(the first time, 10 to 20 minutes on two cores)", src, config, "bzImage")
+         "(the first time, 10 to 25 minutes on two cores)", src, config, "bzImage")
     return src.parent / config
 
 

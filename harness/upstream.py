@@ -36,8 +36,8 @@ Results = dict[str, dict[str, bool]]
 
 def build_tests() -> list[Path]:
     source = tree.stock()
-    headers = kernel.build("upstream", stock=True) / "usr/include"
-    kernel.make("Installing the kernel's headers", source, "upstream", "headers", label="headers")
+    headers = kernel.build("bench", stock=True) / "usr/include"
+    kernel.make("Installing the kernel's headers", source, "bench", "headers", label="headers")
     OUT.mkdir(parents=True, exist_ok=True)
     suites = {"mm": ["all"], "cgroup": [f"{OUT}/test_cpu", f"{OUT}/test_memcontrol"]}
     for suite, targets in suites.items():
@@ -63,9 +63,9 @@ def run(stock: bool, tests: Sequence[Path], commands: Sequence[str]) -> Results:
         return f"echo; echo '@@ {command}'; {limit}{command} && echo '@passed' || true\n"
 
     boot = guest.Boot(
-        f"upstream-{'stock' if stock else 'patched'}", kernel.build("upstream", stock=stock), NODES,
+        f"upstream-{'stock' if stock else 'patched'}", kernel.build("bench", stock=stock), NODES,
         SETUP + "".join(map(line, commands)) + "grep unmap_parallel /proc/vmstat || true",
-        f"quiet tcrypt.alg={PCRYPT} tcrypt.type=3", tests,
+        f"quiet cryptomgr.notests=0 tcrypt.mode=0 tcrypt.alg={PCRYPT} tcrypt.type=3", tests,
         timeout=300 + SECONDS_EACH * len(commands))
     text = guest.run(boot).output
     if not stock and not re.search(r"^unmap_parallel [1-9]", text, re.M):
@@ -87,7 +87,7 @@ def worse(stock: Results, patched: Results) -> list[str]:
 
 
 def main() -> None:
-    kernel.build("upstream", stock=False)
+    kernel.build("bench", stock=False)
     tests = build_tests()
     commands = ["pcrypt", *all_commands(tests)]
     step(f"Running {len(commands)} test programs on both kernels")

@@ -40,7 +40,7 @@ bool unmap_job_init(struct padata_mt_job *job)
 	unmap_owner_get(&job->owner, &job->cpus);
 
 	/* The whole system may be waiting for this memory. */
-	if (tsk_is_oom_victim(job->owner ?: current)) {
+	if (tsk_is_oom_victim(job->owner ?: current) || (current->flags & PF_MEMALLOC)) {
 		count_vm_event(UNMAP_SERIAL_OOM);
 		return false;
 	}

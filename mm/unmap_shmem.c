@@ -14,6 +14,7 @@
 #include <linux/padata.h>
 #include <linux/pagemap.h>
 #include <linux/slab.h>
+#include <linux/swap.h>
 #include <trace/events/filemap.h>
 
 #include "folio_stats.h"
@@ -146,6 +147,12 @@ void __shmem_remove_bulk(struct address_space *mapping, pgoff_t start, pgoff_t e
 		/* No huge folio straddles two chunks. */
 		.align		= PMD_SIZE / PAGE_SIZE,
 	};
+
+	if (skip_hole(start, mapping) >= end)
+		return;
+
+	/* As truncation would, if it still found folios. */
+	lru_add_drain();
 
 	if (unmap_job_init(&job) && unmap_job_size(&job, nr_pages, false)) {
 		/* The size of the range says nothing about the work in it. */
