@@ -11,11 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import kernel
-from .common import BUILD, LOGS, ROOT, Failure, environment, output
+from .common import BUILD, LOGS, ROOT, Failure, environment, output, step
 
 TROUBLE = re.compile(
     r"WARNING:|BUG:|Oops|Kernel panic|Bad page|bad page|"
     r"detected (expedited )?stall|blocked for more than|blocked in I/O|page allocation failure")
+
+# When one CPU patches kernel text that another runs, the emulator of QEMU 7.2 can
+# go on running the temporary int3. The oops then shows that memory holds none.
+STALE_INT3 = re.compile(r"Oops: int3:(?:.*\n){1,8}?.* Code: .* (?!cc)\w\w <")
+ATTEMPTS = 3
 
 # For jobs. The first zram device is swap, and the second a disk with ext4.
 SWAP = """
@@ -151,8 +156,26 @@ def result(boot: Boot) -> Result:
     return Result(console, boot.output_log.read_text(errors="replace"))
 
 
+def emulator_failed(console: str) -> bool:
+    """Whether the first sign of trouble is the emulator's own bug."""
+    first = TROUBLE.search(console)
+    return bool(first and STALE_INT3.match(console, first.start()))
+
+
 def run(boot: Boot) -> Result:
     """Boot, and fail unless the job succeeded and the kernel stayed quiet."""
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return run_once(boot)
+        except Failure:
+            console = boot.console_log.read_text(errors="replace")
+            if not emulator_failed(console.replace(boot.tolerated or "\0", "")):
+                raise
+            step(f"QEMU ran stale code in guest {boot.name}; booting it again")
+    return run_once(boot)
+
+
+def run_once(boot: Boot) -> Result:
     with started(boot) as qemu:
         try:
             printed, errors = qemu.communicate(timeout=boot.timeout)

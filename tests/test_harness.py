@@ -32,6 +32,17 @@ def test_bad_guest(machine, job, timeout, message):
         guest.run(machine("bad-guest", job, nodes=[guest.Node(1, 512)], timeout=timeout))
 
 
+@pytest.mark.parametrize("earlier, code, expected", [
+    ("", "41 0f <1f> 44", True),
+    ("", "41 cc <1f> 44", False),
+    ("[ 1.0] WARNING: ours\n", "41 0f <1f> 44", False),
+])
+def test_only_a_stale_int3_is_blamed_on_qemu(earlier, code, expected):
+    console = (f"{earlier}[ 2.0] Oops: int3: 0000 [#1] SMP\n[ 2.0] RIP: 0010:__schedule\n"
+               f"[ 2.0] Code: 61 80 {code}\n")
+    assert guest.emulator_failed(console) == expected
+
+
 def test_only_a_lost_pass_is_worse():
     stock = {name: {"": True, "1": True, "2": False} for name in "abcd"}
     assert upstream.worse(stock, {

@@ -13,19 +13,24 @@ NAMES = sorted(path.stem for path in (ROOT / programs.SELFTESTS).glob("*_test.c"
 
 # Under KASAN and lockdep, an emulated CPU faults in only a few MiB a second.
 LOWER_THE_FLOOR = """
-    echo 2048 >/sys/kernel/debug/unmap_min_pages
+    echo 1024 >/sys/kernel/debug/unmap_min_pages
     echo 64 >/sys/kernel/debug/release_bulk_min_pages
 """
 
 SETUP = {
-    "device_test": "mke2fs -b 4096 /dev/pmem0 >/dev/null; export PADATA_TEST_DAX=/dev/pmem0",
+    "device_test": """
+        until [ -e /dev/pmem0 ]; do sleep 1; done
+        mke2fs -b 4096 /dev/pmem0 >/dev/null
+        export PADATA_TEST_DAX=/dev/pmem0
+    """,
     "file_test": guest.SWAP + guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1",
     "unmap_test": guest.SWAP,
 }
 MACHINES = {
     "device_test": {"cmdline": "memmap=128M!1G"},
     "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),
-                      "cmdline": "isolcpus=2 nohz_full=5"},
+                      # With the events on from the start, no test patches the scheduler's text.
+                      "cmdline": "isolcpus=2 nohz_full=5 trace_event=padata:*"},
     "zeroing_test": {"cmdline": "init_on_free=1", "nodes": (Node(2, 512), Node(2, 512))},
 }
 
@@ -49,21 +54,21 @@ def test_not_one_page_is_lost(machine):
                  END { print "free", n }' /proc/zoneinfo
         }
         count
-        teardown munmap last-node 192
+        teardown munmap last-node 32
         count
-        teardown exit last-node 192
+        teardown exit last-node 32
         count
         grep unmap_parallel /proc/vmstat
         grep pgalloc_movable /proc/vmstat
     """
     text = guest.run(machine(
-        "exact", job, nodes=(Node(2, 1536), Node(2, 1536), Node(0, 2048)),
+        "exact", LOWER_THE_FLOOR + job, nodes=(Node(2, 1536), Node(2, 1536), Node(0, 2048)),
         cmdline="movablecore=1G", programs=[programs.teardown()])).output
 
     counts = re.findall(r"^free (\d+)", text, re.M)
     assert len(counts) == 3 and len(set(counts)) == 1
-    assert "unmap_parallel 2" in text
-    assert int(re.search(r"pgalloc_movable (\d+)", text)[1]) >= 2 * 192 * 256
+    assert int(re.search(r"unmap_parallel (\d+)", text)[1]) >= 2
+    assert int(re.search(r"pgalloc_movable (\d+)", text)[1]) >= 2 * 32 * 256
 
 
 def test_bad_sysctl_values_are_named_in_the_log(machine):

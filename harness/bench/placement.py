@@ -10,7 +10,7 @@ from ..kernel import build
 from .report import table
 
 NODES = [Node(cpus=4, mib=1024)] * 4
-MIB = 1024
+MIB = 256
 PAGE = 4096
 TRACING = "/sys/kernel/tracing"
 
@@ -26,11 +26,13 @@ def local_pages(memory: str, first: int, pages: range, node: int) -> int:
 
 def local_shares(kernel: Path, memories: Sequence[str], runs: int) -> dict[str, list[float]]:
     """Where each page is follows from its address, and who freed it from the trace."""
-    job = f"echo 1 >{TRACING}/events/padata/padata_chunk/enable\n" + runs * "".join(
+    # The debug kernel is slow, so a quarter of the memory stands in for 1 GiB.
+    job = "echo 4096 >/sys/kernel/debug/unmap_min_pages\n" + runs * "".join(
         f"echo >{TRACING}/trace; teardown munmap {memory} {MIB}; cat {TRACING}/trace\n"
         for memory in memories)
-    text = guest.run(guest.Boot("placement", kernel, NODES, job, programs=[programs.teardown()],
-                                timeout=300 + 200 * runs * len(memories))).output
+    text = guest.run(guest.Boot(
+        "placement", kernel, NODES, job, "trace_event=padata:padata_chunk", [programs.teardown()],
+        timeout=300 + 200 * runs * len(memories))).output
 
     shares: dict[str, list[float]] = {memory: [] for memory in memories}
     for run in text.split("teardown munmap ")[1:]:

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <lib/test_hmm_uapi.h>
 #include <sys/ioctl.h>
+#include <time.h>
 
 #include "expect.h"
 
@@ -113,16 +114,23 @@ TEST_F_TIMEOUT(device, driver_pages, TIMEOUT)
 	unmap_around(_metadata, self, MIB);
 }
 
+/* The vDSO's data is a PFN mapping. This process needs no clock afterwards. */
 TEST_F_TIMEOUT(device, raw_page_frames, TIMEOUT)
 {
-	int fd = open("/dev/mem", O_RDWR);
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char *start = NULL, *end = NULL, line[256];
 
-	if (fd < 0)
-		SKIP(return, "needs CONFIG_DEVMEM");
+	ASSERT_NE(maps, NULL);
+	while (fgets(line, sizeof(line), maps))
+		if (strstr(line, "[vvar]"))
+			ASSERT_EQ(sscanf(line, "%p-%p", &start, &end), 2);
+	fclose(maps);
 
-	/* Never touched. The kernel fills in its PTEs at once. */
-	map_file(self->middle, PAGE, MAP_SHARED, fd);
-	unmap_around(_metadata, self, PAGE);
+	ASSERT_GT(time(NULL), 0);
+	if (!start || mremap(start, end - start, end - start, MREMAP_MAYMOVE | MREMAP_FIXED,
+			     self->middle) != self->middle)
+		SKIP(return, "needs a vDSO that can be moved");
+	unmap_around(_metadata, self, end - start);
 }
 
 TEST_F_TIMEOUT(device, dax, TIMEOUT)

@@ -101,7 +101,6 @@ FIXTURE_SETUP(fair)
 FIXTURE_TEARDOWN(fair)
 {
 	trace_read(&self->seen);
-	trace_stop();
 	cgroup_remove(self->cgroup);
 
 	EXPECT_TRUE(is_subset(self->seen.cpus, self->usable));
@@ -528,4 +527,9 @@ TEST_F_TIMEOUT(fair, exit_finished_by_an_outsider, TIMEOUT)
 	EXPECT_GE(usage_usec(self->cgroup) - usage, padata_stat("helper_usec") - helpers - 10);
 }
 
-TEST_HARNESS_MAIN
+int main(int argc, char **argv)
+{
+	/* Making the trace instance is slow, so the tests share it. */
+	atexit(trace_stop);
+	return test_harness_run(argc, argv);
+}

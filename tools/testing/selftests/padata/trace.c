@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,15 +9,20 @@
 #include "util.h"
 
 #define INSTANCE	"/sys/kernel/tracing/instances/padata_test"
+#define BUFFER_KIB	256
 
 bool trace_start(void)
 {
-	if (mkdir(INSTANCE, 0700) && errno != EEXIST)
+	if (!mkdir(INSTANCE, 0700)) {
+		/* The default clock does not order events across CPUs. */
+		write_text("global", INSTANCE "/trace_clock");
+		write_long(BUFFER_KIB, INSTANCE "/buffer_size_kb");
+		write_text("1", INSTANCE "/events/padata/enable");
+	} else if (errno != EEXIST) {
 		return false;
+	}
 
-	/* The default clock does not order events across CPUs. */
-	write_text("global", INSTANCE "/trace_clock");
-	write_text("1", INSTANCE "/events/padata/enable");
+	must(!close(creat(INSTANCE "/trace", 0600)), "clearing the trace");
 	return true;
 }
 

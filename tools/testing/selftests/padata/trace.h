@@ -30,7 +30,7 @@ struct helpers_seen {
 	int best_prio;
 };
 
-/* Trace jobs in an instance of our own. Returns false if that is impossible. */
+/* Trace jobs afresh, in an instance of our own. Returns false if that is impossible. */
 bool trace_start(void);
 void trace_mark(void);
 void trace_read(struct helpers_seen *seen);
