@@ -100,37 +100,39 @@ static bool is_plain_hugetlb(struct encoded_page *entry)
 	return !encoded_page_flags(entry) && PageHuge(encoded_page_ptr(entry));
 }
 
-/**
- * hugetlb_release_parallel - put the hugetlb folios that an array starts with
- * @arg: As for release_pages().
- * @nr: The number of entries, at least one.
- *
- * Context: May sleep.
- * Return: How many it has put, which is none unless there is much to zero.
- */
-unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr)
+/* Returns false if it has put none of these hugetlb folios. */
+static bool release_run(struct page **pages, unsigned int nr)
 {
+	struct hstate *h = folio_hstate(page_folio(pages[0]));
+	/* Only a hint. Folios that are not surplus return to the pool as they are. */
+	unsigned long surplus = data_race(h->surplus_huge_pages);
 	struct padata_mt_job job = {
 		.thread_fn	= release_chunk,
 		.node_fn	= release_node,
-		.fn_arg		= arg.pages,
+		.fn_arg		= pages,
+		.size		= nr,
 	};
-	struct hstate *h;
 
-	if (!want_init_on_free() || !is_plain_hugetlb(arg.encoded_pages[0]))
-		return 0;
+	return unmap_is_large(work_in(h, min(job.size, surplus))) && run_job(h, &job);
+}
 
-	h = folio_hstate(page_folio(arg.pages[0]));
-	/* Only a hint. Folios that are not surplus return to the pool as they are. */
-	if (!unmap_is_large(work_in(h, data_race(h->surplus_huge_pages))))
-		return 0;
+unsigned int __hugetlb_release_parallel(struct encoded_page **pages, unsigned int nr)
+{
+	for (unsigned int i = 0; i < nr; ) {
+		unsigned int len = 0;
 
-	while (job.size < nr && is_plain_hugetlb(arg.encoded_pages[job.size]))
-		job.size++;
-	if (!unmap_is_large(work_in(h, job.size)))
-		return 0;
+		while (i + len < nr && is_plain_hugetlb(pages[i + len]))
+			len++;
 
-	if (!run_job(h, &job))
-		release_chunk(0, job.size, arg.pages);
-	return job.size;
+		if (!len) {
+			i += encoded_page_flags(pages[i]) & ENCODED_PAGE_BIT_NR_PAGES_NEXT ? 2 : 1;
+		} else if (release_run((struct page **)pages + i, len)) {
+			nr -= len;
+			memmove(pages + i, pages + i + len, (nr - i) * sizeof(*pages));
+		} else {
+			i += len;
+		}
+	}
+
+	return nr;
 }

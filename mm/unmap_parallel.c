@@ -111,7 +111,7 @@ static bool size_job(struct padata_mt_job *job, const struct unmap_vmas *vmas)
 
 	/* The less work there is in each PMD, the more of them make a chunk. */
 	job->min_chunk = min(unmap_thread_pages() / 4, UNMAP_CHUNK_PAGES) << PAGE_SHIFT;
-	job->max_chunk = UNMAP_CHUNK_PAGES << PAGE_SHIFT;
+	job->max_chunk = min(unmap_thread_pages(), UNMAP_CHUNK_PAGES) << PAGE_SHIFT;
 	job->max_chunk *= clamp(survey.nr_pmds * PTRS_PER_PTE / survey.work, 1, 4);
 	return true;
 }

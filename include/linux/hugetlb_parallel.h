@@ -11,7 +11,20 @@ typedef void (*hugetlb_free_t)(struct hstate *h, struct folio *folio);
 #if defined(CONFIG_PARALLEL_UNMAP) && defined(CONFIG_HUGETLB_PAGE)
 
 void hugetlb_free_parallel(struct hstate *h, struct list_head *folios, hugetlb_free_t free);
-unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr);
+unsigned int __hugetlb_release_parallel(struct encoded_page **pages, unsigned int nr);
+
+/**
+ * hugetlb_release_parallel - put the hugetlb folios of an array if there is much to zero
+ * @arg: As for release_pages(). The entries that are left move to the front.
+ * @nr: The number of entries.
+ *
+ * Context: May sleep.
+ * Return: The number of entries that are left for the caller to put.
+ */
+static inline unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr)
+{
+	return want_init_on_free() ? __hugetlb_release_parallel(arg.encoded_pages, nr) : nr;
+}
 
 #else
 
@@ -22,7 +35,7 @@ static inline void hugetlb_free_parallel(struct hstate *h, struct list_head *fol
 
 static inline unsigned int hugetlb_release_parallel(release_pages_arg arg, unsigned int nr)
 {
-	return 0;
+	return nr;
 }
 
 #endif
