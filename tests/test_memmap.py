@@ -23,6 +23,8 @@ PG_BUDDY_TYPE = 0xf0000000
 
 # The zone is 4.25 to 5 GiB. The holes are not aligned to anything.
 FIRST_PFN, END_PFN = 0x110000, 0x140000
+# One hole is a whole section, which has no struct pages.
+ABSENT = range(0x130000, 0x138000)
 LAYOUT = ("movablecore=768M memmap=20K$0x11a003000 memmap=9M$0x123f11000 "
           "memmap=128M$0x130000000 cma=32M@0x118000000")
 
@@ -75,12 +77,15 @@ def zone(machine, tmp_path_factory):
                 time.sleep(0.2)
 
             qmp(qemu, "stop")
-            qmp(qemu, "memsave", val=VMEMMAP + FIRST_PFN * STRUCT_PAGE - 2**64,
-                size=(END_PFN - FIRST_PFN) * STRUCT_PAGE, filename=f"{scratch}/memmap")
+            for name, first, end in (("low", FIRST_PFN, ABSENT.start),
+                                     ("high", ABSENT.stop, END_PFN)):
+                qmp(qemu, "memsave", val=VMEMMAP + first * STRUCT_PAGE - 2**64,
+                    size=(end - first) * STRUCT_PAGE, filename=f"{scratch}/{name}")
             qmp(qemu, "pmemsave", val=SAMPLE, size=SAMPLE_BYTES, filename=f"{scratch}/sample")
             counters = guest.result(boot).output
-        return Zone((scratch / "memmap").read_bytes(), counters,
-                    set((scratch / "sample").read_bytes()))
+        memmap = bytes(len(ABSENT) * STRUCT_PAGE).join(
+            (scratch / name).read_bytes() for name in ("low", "high"))
+        return Zone(memmap, counters, set((scratch / "sample").read_bytes()))
     return read
 
 

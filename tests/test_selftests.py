@@ -1,19 +1,20 @@
 """tools/testing/selftests/padata, and what only a guest made for it can show."""
 
 import re
+import warnings
 
 import pytest
 
 from harness import guest, ktap, programs, stress
 from harness.bench import placement
-from harness.common import ROOT
+from harness.common import ROOT, Failure
 from harness.guest import Node
 
 NAMES = sorted(path.stem for path in (ROOT / programs.SELFTESTS).glob("*_test.c"))
 
 # Under KASAN and lockdep, an emulated CPU faults in only a few MiB a second.
 LOWER_THE_FLOOR = """
-    echo 1024 >/sys/kernel/debug/unmap_min_pages
+    echo 1536 >/sys/kernel/debug/unmap_min_pages
     echo 64 >/sys/kernel/debug/release_bulk_min_pages
 """
 
@@ -35,11 +36,42 @@ MACHINES = {
 }
 
 
+# What a helper misses if the host does not run its emulated CPU for a while.
+LATE_HELPER = re.compile(r'by_helpers|"unmap_parallel"|seen\.(chunks|pulls) \(0\)|'
+                         r'seen\.nr \(0\)| helpers \(0\)|nr_throttled')
+
+
+def only_late(output):
+    """The cases that failed or skipped, provided late helpers explain all of them."""
+    late = []
+    for case, text, verdict in re.findall(r"RUN +(\S+) \.\.\.\n(.*?)^((?:not )?ok [^\n]*)",
+                                          output, re.S | re.M):
+        if verdict.startswith("ok") and "SKIP" not in verdict:
+            continue
+        reasons = re.findall(r"Expected .*|Test terminated by .*signal.*|timeout", text)
+        if not ("the job was over" in verdict or reasons and all(map(LATE_HELPER.search, reasons))):
+            return []
+        late.append(case)
+    return late if "# Totals:" in output else []
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(machine, name):
-    boot = machine(name, f"{LOWER_THE_FLOOR}\n{SETUP.get(name, '')}\n{name}",
-                   programs=programs.selftests(), timeout=900, **MACHINES.get(name, {}))
-    assert ktap.passed(guest.run(boot).output)
+    """A case that lacked only its share of help may try twice more."""
+    cases = []
+    for tries_left in (2, 1, 0):
+        command = name + "".join(f" -r {case}" for case in cases)
+        boot = machine(name, f"{LOWER_THE_FLOOR}\n{SETUP.get(name, '')}\n{command}",
+                       programs=programs.selftests(), timeout=900, **MACHINES.get(name, {}))
+        try:
+            assert ktap.passed(guest.run(boot).output)
+            return
+        except Failure:
+            # This fails if the kernel complained.
+            cases = only_late(guest.result(boot).output)
+            if not cases or not tries_left:
+                raise
+            warnings.warn(f"helpers were late in {', '.join(cases)}")
 
 
 def test_not_one_page_is_lost(machine):

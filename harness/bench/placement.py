@@ -10,7 +10,7 @@ from ..kernel import build
 from .report import table
 
 NODES = [Node(cpus=4, mib=1024)] * 4
-MIB = 256
+MIB = 128
 PAGE = 4096
 TRACING = "/sys/kernel/tracing"
 
@@ -26,8 +26,8 @@ def local_pages(memory: str, first: int, pages: range, node: int) -> int:
 
 def local_shares(kernel: Path, memories: Sequence[str], runs: int) -> dict[str, list[float]]:
     """Where each page is follows from its address, and who freed it from the trace."""
-    # The debug kernel is slow, so a quarter of the memory stands in for 1 GiB.
-    job = "echo 4096 >/sys/kernel/debug/unmap_min_pages\n" + runs * "".join(
+    # The debug kernel is slow, so an eighth of the memory stands in for 1 GiB.
+    job = "echo 2048 >/sys/kernel/debug/unmap_min_pages\n" + runs * "".join(
         f"echo >{TRACING}/trace; teardown munmap {memory} {MIB}; cat {TRACING}/trace\n"
         for memory in memories)
     text = guest.run(guest.Boot(

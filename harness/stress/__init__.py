@@ -35,7 +35,7 @@ def run(name: str, seed: int, seconds: int) -> str:
     step(f"Stressing the {config} kernel ({name}) for {seconds} s with seed {seed}")
     job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK
            + (ROOT / "harness/stress/job.sh").read_text())
-    boot = guest.Boot(f"stress-{name}", built, NODES, job, f"movablecore=1G {cmdline}",
+    boot = guest.Boot(f"stress-{name}", built, NODES, job, f"movablecore=640M {cmdline}",
                       [programs.build("stress/worker", "stress/area", "stress/users")],
                       timeout=seconds + 900, tolerated="BUG: KCSAN")
     try:

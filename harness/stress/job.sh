@@ -32,7 +32,19 @@ for kind in failslab fail_page_alloc; do
 done
 echo 0 >$debug/fail_page_alloc/min-order
 
-movable=$(grep -l '^Movable' /sys/devices/system/memory/memory*/valid_zones | sed 's,/valid_zones,,')
+# The movable blocks that can go offline now. The others hold boot-time data.
+movable=
+for block in /sys/devices/system/memory/memory*; do
+	read -r zone _ <"$block/valid_zones"
+	if [ "$zone" = Movable ] && echo offline 2>/dev/null >"$block/state"; then
+		echo online_movable >"$block/state"
+		movable="$movable $block"
+	fi
+done
+[ -n "$movable" ]
+
+# They are on this node.
+echo 1 >$cgroups/work/cpuset.mems
 
 echo 2 >/proc/sys/kernel/padata_max_helpers
 worker crowd
@@ -94,7 +106,7 @@ trouble() {
 	6) set_to_any /proc/sys/vm/unmap_threads 0 0 0 1 2 4 ;;
 	7) set_to_any /proc/sys/kernel/padata_max_helpers 4 4 4 0 1 ;;
 	8) set_to_any $cgroups/work/cpuset.cpus 0-3 0-3 0,2 0-1 ;;
-	9) set_to_any $cgroups/work/cpuset.mems 0-1 0 1 ;;
+	9) set_to_any $cgroups/work/cpuset.mems 1 1 0-1 0 ;;
 	10) set_to_any $cgroups/work/cpu.max max max '20000 10000' ;;
 	11) set_to_any $debug/failslab/probability 0 0 10 ;;
 	12) set_to_any $debug/fail_page_alloc/probability 0 0 10 ;;
