@@ -25,6 +25,8 @@ PG_BUDDY_TYPE = 0xf0000000
 FIRST_PFN, END_PFN = 0x110000, 0x140000
 # One hole is a whole section, which has no struct pages.
 ABSENT = range(0x130000, 0x138000)
+# This is freed later, by CMA itself.
+CMA = range(0x118000, 0x11a000)
 LAYOUT = ("movablecore=768M memmap=20K$0x11a003000 memmap=9M$0x123f11000 "
           "memmap=128M$0x130000000 cma=32M@0x118000000")
 
@@ -34,7 +36,8 @@ SAMPLE, SAMPLE_BYTES = 0x128000000, 8 << 20
 
 JOB = """
     echo 1 >/proc/sys/vm/stat_refresh
-    sed -n '/^Node 1, zone *Movable/,$p' /proc/zoneinfo
+    # Each CPU tunes this limit of its own list when it next has work.
+    sed -n '/^Node 1, zone *Movable/,$p' /proc/zoneinfo | grep -v high:
     grep 'Node *1, zone *Movable' /proc/pagetypeinfo
     echo ready
     sleep 300
@@ -96,14 +99,18 @@ def reference(zone):
 
 
 def pages(memmap):
-    return [memmap[at:at + STRUCT_PAGE] for at in range(0, len(memmap), STRUCT_PAGE)]
+    """Each as its flags, next and previous links, other fields and page type."""
+    for flags, *links, rest, page_type, last in struct.iter_unpack("<QQQ24sI12s", memmap):
+        if page_type == PG_BUDDY_TYPE:
+            # The heads of the lists are in the node, whose address varies.
+            links = [link if link >= VMEMMAP else None for link in links]
+        yield flags, *links, rest + last, page_type
 
 
 def assert_free_lists_ascend(memmap):
     links = 0
-    for pfn, page in enumerate(pages(memmap), FIRST_PFN):
-        following, page_type = struct.unpack("<8xQ32xI12x", page)
-        if page_type == PG_BUDDY_TYPE and following >= VMEMMAP:
+    for pfn, (_, following, _, _, page_type) in enumerate(pages(memmap), FIRST_PFN):
+        if page_type == PG_BUDDY_TYPE and following and pfn not in CMA:
             assert (following - VMEMMAP) // STRUCT_PAGE > pfn
             links += 1
     assert links > 100
