@@ -39,4 +39,4 @@ demo test bench stress upstream-tests lint patches apply tree save discard:
 
 clean: ## Remove what was built, but keep the download and the trees
 	rm -rf build/*/debug build/*/bench build/*/races build/*/lint
-	rm -rf build/guest build/logs build/patches build/tables
+	rm -rf build/checked build/guest build/logs build/patches build/tables

@@ -26,7 +26,7 @@ def files(*patterns: str) -> list[str]:
 def checkpatch() -> None:
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
                "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
-    patches = sorted(tree.export().glob("*.patch"))
+    patches = sorted(tree.export(BUILD / "checked").glob("*.patch"))
     # checkpatch runs this with the first python3 it finds, and carries on if it cannot.
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=env)

@@ -139,9 +139,8 @@ def discard() -> None:
     git(PATCHED, "clean", "-qfd")
 
 
-def export() -> Path:
+def export(target: Path = BUILD / "patches") -> Path:
     """Write the complete series, for git am, and its cover letter."""
-    target = BUILD / "patches"
     patched()
     shutil.rmtree(target, ignore_errors=True)
     git(PATCHED, "format-patch", "--zero-commit", "--no-signature", "--cover-letter",

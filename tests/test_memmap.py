@@ -92,10 +92,10 @@ def zone(machine, tmp_path_factory):
     return read
 
 
-@pytest.fixture(scope="module")
-def reference(zone):
+def long_path(options):
     """One thread, and an option that forces the long path but changes no struct page."""
-    return zone("deferred_init_threads=1 init_on_free=1")
+    # The page tables that debug_pagealloc needs come out of the zone.
+    return "deferred_init_threads=1 " + (options if "pagealloc" in options else "init_on_free=1")
 
 
 def pages(memmap):
@@ -124,8 +124,8 @@ def assert_free_lists_ascend(memmap):
     ("debug_pagealloc=on", JUNK),
     ("sysctl.vm.mem_profiling=1", JUNK),
 ])
-def test_same_as_the_long_path(zone, reference, options, contents):
-    booted = zone(options)
+def test_same_as_the_long_path(zone, options, contents):
+    booted, reference = zone(options), zone(long_path(options))
     different = [hex(pfn) for pfn, (a, b) in
                  enumerate(zip(pages(booted.memmap), pages(reference.memmap)), FIRST_PFN) if a != b]
     assert not different[:10]

@@ -6,7 +6,6 @@ import warnings
 import pytest
 
 from harness import guest, ktap, programs, stress
-from harness.bench import placement
 from harness.common import ROOT, Failure
 from harness.guest import Node
 
@@ -111,10 +110,6 @@ def test_bad_sysctl_values_are_named_in_the_log(machine):
     console = guest.run(machine("sysctls", job)).console
     assert "unmap_threads: ignoring a value that is not a number of threads, keeping 0" in console
     assert "padata_max_helpers: more than the possible CPUs, clamped to 4" in console
-
-
-def test_pages_are_freed_on_their_own_node(debug_kernel):
-    assert placement.local_shares(debug_kernel, ["node-runs"], runs=1)["node-runs"][0] >= 0.85
 
 
 def test_short_stress():

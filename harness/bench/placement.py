@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from .. import guest, programs
 from ..guest import Node
@@ -24,15 +23,15 @@ def local_pages(memory: str, first: int, pages: range, node: int) -> int:
                      min(pages.stop, first + (node + 1) * run)))
 
 
-def local_shares(kernel: Path, memories: Sequence[str], runs: int) -> dict[str, list[float]]:
+def local_shares(memories: Sequence[str], runs: int) -> dict[str, list[float]]:
     """Where each page is follows from its address, and who freed it from the trace."""
     # The debug kernel is slow, so an eighth of the memory stands in for 1 GiB.
     job = "echo 2048 >/sys/kernel/debug/unmap_min_pages\n" + runs * "".join(
         f"echo >{TRACING}/trace; teardown munmap {memory} {MIB}; cat {TRACING}/trace\n"
         for memory in memories)
     text = guest.run(guest.Boot(
-        "placement", kernel, NODES, job, "trace_event=padata:padata_chunk", [programs.teardown()],
-        timeout=300 + 200 * runs * len(memories))).output
+        "placement", build("debug"), NODES, job, "trace_event=padata:padata_chunk",
+        [programs.teardown()], timeout=300 + 200 * runs * len(memories))).output
 
     shares: dict[str, list[float]] = {memory: [] for memory in memories}
     for run in text.split("teardown munmap ")[1:]:
@@ -48,7 +47,7 @@ def local_shares(kernel: Path, memories: Sequence[str], runs: int) -> dict[str, 
 def shares(runs: int) -> str:
     """Only the debug kernel has tracing, and this measures no speed."""
     runs = min(runs, 3)
-    found = local_shares(build("debug"), ["node-runs", "interleaved"], runs)
+    found = local_shares(["node-runs", "interleaved"], runs)
     return table(f"Pages freed on their own node, with 16 CPUs on 4 nodes, in {runs} runs",
                  ["Memory", "Lowest", "Highest"],
                  ([memory, f"{min(values):.0%}", f"{max(values):.0%}"]
