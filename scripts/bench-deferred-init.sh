@@ -22,6 +22,8 @@ of the boot up to init, with the speed-up over the first row.
   --baseline IMAGE  another kernel, such as a stock one, as the first row
   --append TEXT     more kernel parameters
   --accel NAME      tcg or kvm (default: tcg)
+  --prealloc        have the host back all memory first, so that its page faults
+                    are not in the times; the host must have that much free
 
 Needs qemu-system-x86_64, cpio and a static busybox.
 EOF
@@ -41,13 +43,16 @@ number() {
 }
 
 threads="1 2" repeats=10 cpus=2 memory=16 cpuless=0 baseline='' append='' accel=tcg
+backing=reserve=off
 
 args=$(getopt -n "${0##*/}" -o h \
-	-l help,threads:,repeats:,cpus:,memory:,cpuless:,baseline:,append:,accel: -- "$@")
+	-l help,prealloc,threads:,repeats:,cpus:,memory:,cpuless:,baseline:,append:,accel: \
+	-- "$@")
 eval set -- "$args"
 while [[ $1 != -- ]]; do
 	case $1 in
 	-h | --help) usage; exit ;;
+	--prealloc) backing=prealloc=on,prealloc-threads=$(nproc); shift; continue ;;
 	--threads) threads=$2 ;;
 	--repeats) repeats=$(number "$1" "$2" 1 1000) ;;
 	--cpus) cpus=$(number "$1" "$2" 1 255) ;;
@@ -83,10 +88,10 @@ kvm) machine=(-accel kvm -cpu host) ;;
 *) die "--accel: '$accel' is neither tcg nor kvm" ;;
 esac
 machine+=(-smp "$cpus" -m "$((memory + cpuless))G"
-	-object "memory-backend-ram,id=near,size=${memory}G,reserve=off"
+	-object "memory-backend-ram,id=near,size=${memory}G,$backing"
 	-numa "node,memdev=near,cpus=0-$((cpus - 1))")
 if ((cpuless)); then
-	machine+=(-object "memory-backend-ram,id=far,size=${cpuless}G,reserve=off"
+	machine+=(-object "memory-backend-ram,id=far,size=${cpuless}G,$backing"
 		-numa "node,memdev=far")
 fi
 

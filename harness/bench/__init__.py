@@ -8,6 +8,7 @@ from . import contention, deferred_init, kinds, placement, scaling, teardown
 
 BENCHMARKS: dict[str, Callable[[int], str]] = {
     "boot": deferred_init.times,
+    "boot-special": deferred_init.special_cases,
     "boot-work": deferred_init.instructions,
     "teardown": teardown.small_pages,
     "thp": teardown.huge_pages,

@@ -23,9 +23,12 @@ def script(title: str, runs: int, *args: str, stock: bool = True) -> str:
 
 
 def times(runs: int) -> str:
+    return script(f"Deferred init of a {GIB} GiB node with 2 CPUs", runs,
+                  "--memory", str(GIB), "--threads", "1 0", "--prealloc")
+
+
+def special_cases(runs: int) -> str:
     return "\n".join([
-        script(f"Deferred init of a {GIB} GiB node with 2 CPUs", runs,
-               "--memory", str(GIB), "--threads", "1 0"),
         script("Deferred init of a 12 GiB node without CPUs", runs,
                "--memory", "2", "--cpuless", "12", "--threads", "1 0"),
         *(script(f"Deferred init of {GIB} GiB with {option}", runs,
