@@ -75,7 +75,7 @@ def zone(machine, tmp_path_factory):
         with guest.started(boot) as qemu:
             qmp(qemu, "qmp_capabilities")
             deadline = time.monotonic() + boot.timeout
-            while "ready" not in guest.result(boot).output:
+            while "ready\n" not in guest.result(boot).output:
                 assert qemu.poll() is None and time.monotonic() < deadline, boot.failure("hung")
                 time.sleep(0.2)
 

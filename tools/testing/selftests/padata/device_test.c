@@ -58,7 +58,7 @@ TEST_F_TIMEOUT(device, notifier_sees_exactly_the_range, TIMEOUT)
 	/* Splitting a VMA inside a PMD would invalidate all of that PMD. */
 	char *start = self->mem + 2 * MIB, *end = self->mem + self->size - 2 * MIB;
 	/* The driver also forgets the page at the end of a range. */
-	char *kept[] = { start - PAGE, end + PAGE };
+	char * const kept[] = { start - PAGE, end + PAGE };
 	struct snapshot before;
 	bool faulted;
 
