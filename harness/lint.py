@@ -32,8 +32,9 @@ def checkpatch() -> None:
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=env)
 
     output([*command, *patches], cwd=tree.PATCHED, env=env)
-    # These are programs for user space, which has other functions and types.
+    # These are programs for user space, which has other names, functions and types.
     output([*command, "--ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS,ARRAY_SIZE",
+            "--ignore=PREFER_KERNEL_TYPES,CAMELCASE",
             "--file", *(ROOT / name for name in files("harness/*.[ch]"))],
            cwd=tree.PATCHED, env=env)
 

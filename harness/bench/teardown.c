@@ -432,7 +432,7 @@ static const struct {
 	{ "random-writes", do_random_writes },
 };
 
-static size_t number(const char *text)
+static size_t parse_count(const char *text)
 {
 	char *end;
 	long value = strtol(text, &end, 10);
@@ -453,9 +453,9 @@ int main(int argc, char **argv)
 		if (++op == ARRAY_SIZE(operations))
 			errx(2, "unknown operation %s", argv[1]);
 	choose_memory(argv[2]);
-	size = number(argv[3]) << 20;
+	size = parse_count(argv[3]) << 20;
 
-	for (size_t left = argc == 5 ? number(argv[4]) : 1; left; left--) {
+	for (size_t left = argc == 5 ? parse_count(argv[4]) : 1; left; left--) {
 		operations[op].run();
 		printf("teardown %s %s %zu %lld %lld 0x%lx %lld %lld\n", argv[1], argv[2],
 		       size >> 20, (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,

@@ -12,7 +12,7 @@
 
 #define RW		(PROT_READ | PROT_WRITE)
 #define ANON		(MAP_PRIVATE | MAP_ANONYMOUS)
-#define ONE_OF(array)	((array)[below(sizeof(array) / sizeof(*(array)))])
+#define ARRAY_SIZE(a)	(sizeof(a) / sizeof((a)[0]))
 
 static enum kind { ANONYMOUS, COPIED, MEMFD, DISK, SHARED_ANONYMOUS, SYSV } kind;
 static int fd = -1;
@@ -71,7 +71,7 @@ void build(bool may_be_shared)
 	};
 	static const enum kind shared[] = { COPIED, MEMFD, MEMFD, DISK, SHARED_ANONYMOUS, SYSV };
 
-	kind = may_be_shared && below(2) ? ONE_OF(shared) : ANONYMOUS;
+	kind = may_be_shared && below(2) ? shared[below(ARRAY_SIZE(shared))] : ANONYMOUS;
 	size = (4 + below(8)) * MIB + below(512) * PAGE;
 	map_kind();
 	if (below(2))
@@ -83,7 +83,7 @@ void build(bool may_be_shared)
 		char *at = AREA + below((size - len) / PAGE) * PAGE;
 
 		if (below(4))
-			madvise(at, len, ONE_OF(advice));
+			madvise(at, len, advice[below(ARRAY_SIZE(advice))]);
 		else
 			mlock(at, len);
 	}

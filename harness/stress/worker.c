@@ -110,7 +110,7 @@ static void run_out_of_memory(bool global)
 }
 
 /* Many large processes exit at once, and want more helpers than there are. */
-static void crowd(void)
+static void exit_together(void)
 {
 	long cap = read_file("/proc/sys/kernel/padata_max_helpers");
 	pid_t pids[CROWD];
@@ -172,7 +172,7 @@ int main(int argc, char **argv)
 	time_t end;
 
 	if (argc == 2 && !strcmp(argv[1], "crowd")) {
-		crowd();
+		exit_together();
 		return 0;
 	}
 
