@@ -25,7 +25,7 @@ PG_BUDDY_TYPE = 0xf0000000
 FIRST_PFN, END_PFN = 0x110000, 0x140000
 # One hole is a whole section, which has no struct pages.
 ABSENT = range(0x130000, 0x138000)
-# This is freed later, by CMA itself.
+# CMA frees this later, in an order that varies.
 CMA = range(0x118000, 0x11a000)
 LAYOUT = ("movablecore=768M memmap=20K$0x11a003000 memmap=9M$0x123f11000 "
           "memmap=128M$0x130000000 cma=32M@0x118000000")
@@ -100,17 +100,18 @@ def long_path(options):
 
 def pages(memmap):
     """Each as its flags, next and previous links, other fields and page type."""
-    for flags, *links, rest, page_type, last in struct.iter_unpack("<QQQ24sI12s", memmap):
+    for pfn, page in enumerate(struct.iter_unpack("<QQQ24sI12s", memmap), FIRST_PFN):
+        flags, *links, rest, page_type, last = page
         if page_type == PG_BUDDY_TYPE:
             # The heads of the lists are in the node, whose address varies.
-            links = [link if link >= VMEMMAP else None for link in links]
+            links = [link if link >= VMEMMAP and pfn not in CMA else None for link in links]
         yield flags, *links, rest + last, page_type
 
 
 def assert_free_lists_ascend(memmap):
     links = 0
     for pfn, (_, following, _, _, page_type) in enumerate(pages(memmap), FIRST_PFN):
-        if page_type == PG_BUDDY_TYPE and following and pfn not in CMA:
+        if page_type == PG_BUDDY_TYPE and following:
             assert (following - VMEMMAP) // STRUCT_PAGE > pfn
             links += 1
     assert links > 100
