@@ -14,8 +14,8 @@ from . import kernel
 from .common import BUILD, LOGS, ROOT, Failure, environment, output, step
 
 TROUBLE = re.compile(
-    r"WARNING:|BUG:|Oops|Kernel panic|Bad page|bad page|"
-    r"detected (expedited )?stall|blocked for more than|blocked in I/O|page allocation failure")
+    r"(WARNING:|BUG:|Oops|Kernel panic|Bad page|bad page|"
+    r"detected (expedited )?stall|blocked for more than|blocked in I/O|page allocation failure).*")
 
 # When one CPU patches kernel text that another runs, the emulator of QEMU 7.2 can
 # go on running the temporary int3. The oops then shows that memory holds none.
@@ -147,18 +147,22 @@ def started(boot: Boot) -> Iterator[subprocess.Popen[str]]:
                 qemu.kill()
 
 
+def first_trouble(boot: Boot, console: str) -> re.Match[str] | None:
+    return next((found for found in TROUBLE.finditer(console)
+                 if not (boot.tolerated and found[0].startswith(boot.tolerated))), None)
+
+
 def result(boot: Boot) -> Result:
     """What the guest has printed, if its kernel has not complained."""
     console = boot.console_log.read_text(errors="replace")
-    for line in console.splitlines():
-        if TROUBLE.search(line) and not (boot.tolerated and boot.tolerated in line):
-            raise boot.failure(f"warned: {line}")
+    if trouble := first_trouble(boot, console):
+        raise boot.failure(f"warned: {trouble[0]}")
     return Result(console, boot.output_log.read_text(errors="replace"))
 
 
-def emulator_failed(console: str) -> bool:
+def emulator_failed(boot: Boot, console: str) -> bool:
     """Whether the first sign of trouble is the emulator's own bug."""
-    first = TROUBLE.search(console)
+    first = first_trouble(boot, console)
     return bool(first and STALE_INT3.match(console, first.start()))
 
 
@@ -168,8 +172,7 @@ def run(boot: Boot) -> Result:
         try:
             return run_once(boot)
         except Failure:
-            console = boot.console_log.read_text(errors="replace")
-            if not emulator_failed(console.replace(boot.tolerated or "\0", "")):
+            if not emulator_failed(boot, boot.console_log.read_text(errors="replace")):
                 raise
             step(f"QEMU ran stale code in guest {boot.name}; booting it again")
     return run_once(boot)

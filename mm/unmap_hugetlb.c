@@ -95,9 +95,13 @@ static int release_node(unsigned long pos, void *arg)
 	return page_to_nid(pages[pos]);
 }
 
-static bool is_plain_hugetlb(struct encoded_page *entry)
+/* A hint. Dropping any reference but the last frees nothing, and so zeroes nothing. */
+static bool frees_hugetlb(struct encoded_page *entry)
 {
-	return !encoded_page_flags(entry) && PageHuge(encoded_page_ptr(entry));
+	struct folio *folio = page_folio(encoded_page_ptr(entry));
+
+	return !encoded_page_flags(entry) && folio_test_hugetlb(folio) &&
+	       folio_ref_count(folio) == 1;
 }
 
 /* Returns false if it has put none of these hugetlb folios. */
@@ -121,7 +125,7 @@ unsigned int __hugetlb_release_parallel(struct encoded_page **pages, unsigned in
 	for (unsigned int i = 0; i < nr; ) {
 		unsigned int len = 0;
 
-		while (i + len < nr && is_plain_hugetlb(pages[i + len]))
+		while (i + len < nr && frees_hugetlb(pages[i + len]))
 			len++;
 
 		if (!len) {

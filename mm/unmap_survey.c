@@ -16,7 +16,7 @@
 #define SAMPLE_STRIDE		61
 
 /* A huge page is freed this many times faster than as many small ones. */
-#define HUGE_PAGE_DISCOUNT	4
+#define HUGE_PAGE_DISCOUNT	8
 
 /* Advance *@addr to the first populated PMD entry below @end, and return that. */
 static pmd_t *next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long end)

@@ -40,7 +40,7 @@ def test_bad_guest(machine, job, timeout, message):
 def test_only_a_stale_int3_is_blamed_on_qemu(earlier, code, expected):
     console = (f"{earlier}[ 2.0] Oops: int3: 0000 [#1] SMP\n[ 2.0] RIP: 0010:__schedule\n"
                f"[ 2.0] Code: 61 80 {code}\n")
-    assert guest.emulator_failed(console) == expected
+    assert guest.emulator_failed(guest.Boot("", None, []), console) == expected
 
 
 def test_only_a_lost_pass_is_worse():

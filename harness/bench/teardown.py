@@ -116,8 +116,8 @@ def small_pages(runs: int) -> str:
 
 def huge_pages(runs: int) -> str:
     return timed("Teardown of THP", [
-        Case("munmap", "thp", 16, repeats=9), Case("munmap", "thp", 128, repeats=3),
-        Case("munmap", "thp", 256, repeats=3), Case("munmap", "thp", 8192),
+        Case("munmap", "thp", 16, repeats=9), Case("munmap", "thp", 256, repeats=3),
+        Case("munmap", "thp", 512, repeats=2), Case("munmap", "thp", 8192),
     ], runs)
 
 

@@ -28,6 +28,7 @@ static const char * const cgroup_counters[] = {
 static const char * const global_counters[] = {
 	"nr_anon_pages", "nr_active_anon", "nr_inactive_anon", "nr_unevictable", "nr_mlock",
 	"nr_zone_active_anon", "nr_zone_inactive_anon", "nr_zone_unevictable",
+	"nr_mapped", "unevictable_pgs_cleared",
 };
 
 FIXTURE(mixed)

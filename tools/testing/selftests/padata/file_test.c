@@ -63,20 +63,21 @@ static void map_again(FIXTURE_DATA(mapped) * self, int flags)
 	close(fd);
 }
 
-static void unmap_with_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(mapped) * self)
+static void unmap_with_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(mapped) * self,
+			       long file_pages)
 {
 	struct snapshot before = snapshot();
-	long mapped = vmstat("nr_mapped"), pages = self->size / PAGE;
+	long mapped = vmstat("nr_mapped");
 
 	ASSERT_EQ(munmap(self->mem, self->size), 0);
 	expect_helped(_metadata, before, 1);
 	settle();
-	EXPECT_GE(mapped - vmstat("nr_mapped"), pages / 2 - SLACK_PAGES(0));
+	EXPECT_LE(labs(mapped - vmstat("nr_mapped") - file_pages), SLACK_PAGES(0));
 }
 
 TEST_F_TIMEOUT(mapped, dirty, TIMEOUT)
 {
-	unmap_with_helpers(_metadata, self);
+	unmap_with_helpers(_metadata, self, self->size / PAGE);
 
 	/* Only what reached the disk, or swap, survives these. */
 	if (variant->ext4) {
@@ -98,11 +99,11 @@ TEST_F_TIMEOUT(mapped, clean_and_copied, TIMEOUT)
 	ASSERT_TRUE(is_filled(self->mem, self->size));
 	for (size_t at = 0; at < self->size; at += 2 * PAGE)
 		self->mem[at]++;
-	unmap_with_helpers(_metadata, self);
+	unmap_with_helpers(_metadata, self, self->size / PAGE / 2);
 
 	map_again(self, MAP_SHARED);
 	EXPECT_TRUE(is_filled(self->mem, self->size));
-	unmap_with_helpers(_metadata, self);
+	unmap_with_helpers(_metadata, self, self->size / PAGE);
 }
 
 TEST_HARNESS_MAIN

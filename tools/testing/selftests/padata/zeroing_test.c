@@ -120,6 +120,10 @@ static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(ze
 	ASSERT_EQ(child_wait(&child), 0);
 	expect_freed(_metadata, before, self->size);
 
+	/* Unmapping a shared page does not free it, and must not be a job too. */
+	EXPECT_LE(padata_stat("caller_chunks") - before.caller_chunks +
+		  padata_stat("helper_chunks") - before.helper_chunks, self->nr);
+
 	/* Each batch of huge pages is a job. */
 	expect_helped(_metadata, before, vmstat("unmap_parallel") - before.parallel ?: 1);
 	EXPECT_EQ(read_long(POOL), 0);
