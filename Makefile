@@ -10,7 +10,7 @@ export KERNEL ONLY ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test bench stress upstream-tests lint patches apply tree save discard clean
+.PHONY: help demo test bench teardown stress upstream-tests lint patches apply tree save discard clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -24,6 +24,7 @@ help: ## List the targets
 demo: ## Build a patched kernel, boot it, and compare serial with parallel
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure the patched kernel beside the stock one
+teardown: ## Build the static teardown benchmark, to run on any kernel
 stress: ## Race large unmaps against reclaim, hotplug and more
 upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stock and patched
 lint: ## Run the static checks
@@ -33,7 +34,7 @@ tree: ## Assemble the patched tree in build/patched/linux/
 save: ## Save commits made in that tree back to this repository
 discard: ## Throw away unsaved work in that tree
 
-demo test bench stress upstream-tests lint patches apply tree save discard:
+demo test bench teardown stress upstream-tests lint patches apply tree save discard:
 	@harness/deps.sh $@
 	@$(PYTHON) -m harness $@
 

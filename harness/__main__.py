@@ -21,6 +21,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "demo": demo.main,
     "test": test,
     "bench": bench.main,
+    "teardown": lambda: step(f"Built {programs.teardown()}"),
     "stress": stress.main,
     "upstream-tests": upstream.main,
     "lint": lint.main,

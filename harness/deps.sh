@@ -9,9 +9,10 @@ boot=(qemu-system-x86 busybox-static cpio)
 
 case $1 in
 apply) ;;
+teardown) packages+=(gcc libc6-dev) ;;
 patches | tree | save | discard) packages+=("${source[@]}") ;;
 lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf python3-ply python3-git) ;;
-test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest) ;;
+test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest gnuplot-nox) ;;
 upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
 esac

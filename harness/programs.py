@@ -31,4 +31,4 @@ def build(*sources: str, flags: tuple[str, ...] = ("-static",)) -> Path:
 
 
 def teardown() -> Path:
-    return build("bench/teardown", "bench/memory", "bench/neighbours")
+    return build("bench/teardown", "bench/memory", "bench/neighbours", "bench/csv")

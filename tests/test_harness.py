@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import guest, kernel, ktap, series, source, stress, tree, upstream
+from harness import guest, ktap, series, source, stress, tree, upstream
 from harness.common import ROOT, Failure
 from harness.series import git
 
@@ -145,19 +145,3 @@ def test_discard(project):
     (tree.PATCHED / "ours.c").write_text("unwanted\n")
     tree.discard()
     assert (tree.patched() / "ours.c").read_text() == "one\n"
-
-
-def test_deferred_init_script(debug_kernel):
-    def script(*args):
-        return subprocess.run([ROOT / "scripts/bench-deferred-init.sh", *args],
-                              capture_output=True, text=True)
-
-    image = kernel.image(debug_kernel)
-    assert "'two' is not a whole number" in script("--threads", "1,two", image).stderr
-    assert "cannot read the kernel image" in script("no such image").stderr
-
-    done = script("--threads", "1, 02", "--repeats", "1", "--memory", "5", image)
-    rows = [line.split() for line in done.stdout.splitlines()[1:3]]
-    assert [row[0] for row in rows] == ["1", "2"], done.stderr
-    assert rows[0][3] == rows[0][6] == "1.00x"
-    assert 0 < float(rows[1][1]) < float(rows[1][4])

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from .. import guest
-from ..common import BUILD, positive_option, selected, step
+from ..common import positive_option, selected, step
 from . import contention, deferred_init, kinds, placement, scaling, teardown
+from .report import TABLES
 
 BENCHMARKS: dict[str, Callable[[int], str]] = {
     "boot": deferred_init.times,
@@ -26,12 +27,11 @@ BENCHMARKS: dict[str, Callable[[int], str]] = {
 
 def main() -> None:
     runs = positive_option("RUNS", default=10, limit=1000)
-    tables = BUILD / "tables"
+    TABLES.mkdir(parents=True, exist_ok=True)
     for name in selected(list(BENCHMARKS)):
         text = BENCHMARKS[name](runs)
         print(f"\n{text}", flush=True)
-        tables.mkdir(exist_ok=True)
-        (tables / f"{name}.md").write_text(text)
+        (TABLES / f"{name}.md").write_text(text)
     if guest.accel() == "tcg":
         print("All of these figures come from emulation.")
-    step(f"The tables are also in {tables}")
+    step(f"The tables are also in {TABLES}")

@@ -5,26 +5,29 @@ import subprocess
 from .. import guest, kernel
 from ..common import ROOT, Failure, step
 from . import profile
-from .report import figure, table
+from .report import TABLES, figure, table
 
 GIB = 16
 
 
-def script(title: str, runs: int, *args: str, stock: bool = True) -> str:
-    baseline = ["--baseline", str(kernel.image(kernel.build("bench", True)))] if stock else []
+def script(title: str, runs: int, *args: str) -> str:
+    baseline = ["--baseline", str(kernel.image(kernel.build("bench", True)))]
     image = kernel.image(kernel.build("bench", False))
     step(title)
     done = subprocess.run(
         [str(ROOT / "scripts/bench-deferred-init.sh"), "--accel", guest.accel(),
-         "--repeats", str(runs), *baseline, *args, str(image)], stdout=subprocess.PIPE, text=True)
+         "--sparse", "--repeats", str(runs), *baseline, *args, str(image)],
+        stdout=subprocess.PIPE, text=True)
     if done.returncode:
         raise Failure("scripts/bench-deferred-init.sh failed, for the reason above")
     return f"{title}\n\n```\n{done.stdout}```\n"
 
 
 def times(runs: int) -> str:
+    csv = TABLES / "boot.csv"
+    csv.unlink(missing_ok=True)
     return script(f"Deferred init of a {GIB} GiB node with 2 CPUs", runs,
-                  "--memory", str(GIB), "--threads", "1 0", "--prealloc")
+                  "--memory", str(GIB), "--threads", "1 2", "--prealloc", "--csv", str(csv))
 
 
 def special_cases(runs: int) -> str:

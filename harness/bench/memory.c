@@ -218,6 +218,12 @@ void choose_memory(const char *name)
 			errx(2, "unknown kind of memory %s", name);
 }
 
+void list_memory(FILE *to)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		fprintf(to, " %s", kinds[i].name);
+}
+
 void map(void)
 {
 	char *area = mmap(NULL, size + PMD, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -3,6 +3,10 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
+from ..common import BUILD
+
+TABLES = BUILD / "tables"
+
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A Markdown table that also lines up in a terminal."""

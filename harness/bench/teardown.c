@@ -2,7 +2,7 @@
 /*
  * Time one way of taking or giving back memory. Runs on any kernel.
  *
- *   teardown OPERATION MEMORY MIB [REPEATS]
+ *   teardown [--csv] OPERATION MEMORY MIB [REPEATS]
  *
  * Prints a line for each repeat: its arguments, the wall time and the CPU time,
  * helpers included, the address of the mapping, the CPU time that neighbours got
@@ -31,15 +31,8 @@ static int64_t wall_ns, cpu_ns, neighbours_ns, waited_ns;
 
 static int64_t helper_ns(void)
 {
-	FILE *file = fopen("/sys/kernel/padata/helper_usec", "r");
-	long long usec = 0;
-
-	if (file) {
-		if (fscanf(file, "%lld", &usec) != 1)
-			errx(1, "helper_usec is not a number");
-		fclose(file);
-	}
-	return usec * 1000;
+	/* Only differences are used, so -1 is as good as 0. */
+	return read_number("/sys/kernel/padata/helper_usec") * 1000LL;
 }
 
 /* The profiler starts and stops when it sees these two run. */
@@ -260,6 +253,8 @@ static void do_dontneed(void)
 
 static void do_shrink_pool(void)
 {
+	if (read_number(POOL))
+		errx(1, "shrink-pool would empty the pool of huge pages that this machine has");
 	write_number(POOL, size / PMD);
 	start();
 	write_number(POOL, 0);
@@ -442,24 +437,45 @@ static size_t parse_count(const char *text)
 	return value;
 }
 
+static int usage(FILE *to)
+{
+	fputs("Usage: teardown [--csv] OPERATION MEMORY MIB [REPEATS]\n\nOPERATION:", to);
+	for (size_t op = 0; op < ARRAY_SIZE(operations); op++)
+		fprintf(to, " %s", operations[op].name);
+	fputs("\n\nMEMORY:", to);
+	list_memory(to);
+	fputs("\n\nThe kinds of file leave " FILE_NAME " in the current directory.\n", to);
+	return to == stdout ? 0 : 2;
+}
+
 int main(int argc, char **argv)
 {
-	size_t op = 0;
+	bool csv = argc > 1 && !strcmp(argv[1], "--csv");
+	size_t op = 0, repeats;
 
+	argc -= csv;
+	argv += csv;
 	if (argc < 4 || argc > 5)
-		errx(2, "usage: teardown OPERATION MEMORY MIB [REPEATS]");
+		return usage(argc == 2 && !strcmp(argv[1], "--help") ? stdout : stderr);
 
 	while (strcmp(argv[1], operations[op].name))
 		if (++op == ARRAY_SIZE(operations))
 			errx(2, "unknown operation %s", argv[1]);
 	choose_memory(argv[2]);
 	size = parse_count(argv[3]) << 20;
+	repeats = argc == 5 ? parse_count(argv[4]) : 1;
 
-	for (size_t left = argc == 5 ? parse_count(argv[4]) : 1; left; left--) {
+	if (csv)
+		print_csv_header();
+	fflush(stdout);
+	while (repeats--) {
 		operations[op].run();
-		printf("teardown %s %s %zu %lld %lld 0x%lx %lld %lld\n", argv[1], argv[2],
-		       size >> 20, (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,
-		       (long long)neighbours_ns, (long long)waited_ns);
+		if (csv)
+			print_csv_row(argv[1], argv[2], wall_ns, cpu_ns);
+		else
+			printf("teardown %s %s %zu %lld %lld 0x%lx %lld %lld\n", argv[1], argv[2],
+			       size >> 20, (long long)wall_ns, (long long)cpu_ns,
+			       (unsigned long)mem, (long long)neighbours_ns, (long long)waited_ns);
 		fflush(stdout);
 	}
 	return 0;

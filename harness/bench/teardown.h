@@ -25,6 +25,17 @@ static inline int64_t now(clockid_t clock)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+/* Returns -1 if this kernel has no such file. */
+static inline long read_number(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	long value = -1;
+
+	if (file && (fscanf(file, "%ld", &value) != 1 || fclose(file)))
+		errx(1, "%s does not hold a number", path);
+	return value;
+}
+
 static inline void write_number(const char *path, long value)
 {
 	FILE *file = fopen(path, "w");
@@ -33,10 +44,15 @@ static inline void write_number(const char *path, long value)
 		err(1, "%s", path);
 }
 
+/* csv.c */
+void print_csv_header(void);
+void print_csv_row(const char *operation, const char *memory, int64_t wall_ns, int64_t cpu_ns);
+
 /* memory.c */
 extern char *mem;
 extern size_t size;
 void choose_memory(const char *name);
+void list_memory(FILE *to);
 void map(void);
 void populate(void);
 void unmap(void);
