@@ -10,7 +10,9 @@ export KERNEL ONLY ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test bench teardown stress upstream-tests lint patches apply tree save discard clean
+TARGETS := demo test bench teardown stress upstream-tests lint portability patches apply \
+	tree save discard
+.PHONY: help clean $(TARGETS)
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -28,16 +30,17 @@ teardown: ## Build the static teardown benchmark, to run on any kernel
 stress: ## Race large unmaps against reclaim, hotplug and more
 upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stock and patched
 lint: ## Run the static checks
+portability: ## Build for other architectures, compilers and configs, and every commit
 patches: ## Write the series to build/patches/
 apply: ## Apply the series to the tree in KERNEL=
 tree: ## Assemble the patched tree in build/patched/linux/
 save: ## Save commits made in that tree back to this repository
 discard: ## Throw away unsaved work in that tree
 
-demo test bench teardown stress upstream-tests lint patches apply tree save discard:
+$(TARGETS):
 	@harness/deps.sh $@
 	@$(PYTHON) -m harness $@
 
 clean: ## Remove what was built, but keep the download and the trees
-	rm -rf build/*/debug build/*/bench build/*/races build/*/lint
-	rm -rf build/checked build/guest build/logs build/patches build/tables
+	rm -rf build/*/debug build/*/bench build/*/races build/*/lint build/*/port-*
+	rm -rf build/checked build/commits build/guest build/logs build/patches build/tables

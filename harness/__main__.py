@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import apply, bench, demo, guest, kernel, lint, programs, stress, tree, upstream
+from . import apply, bench, demo, guest, kernel, lint, portability, programs, stress, tree, upstream
 from .common import ROOT, Failure, step
 
 
@@ -25,6 +25,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "stress": stress.main,
     "upstream-tests": upstream.main,
     "lint": lint.main,
+    "portability": portability.main,
     "patches": tree.export,
     "apply": apply.main,
     "tree": tree.patched,

@@ -24,8 +24,7 @@ def apply_as_files(tree: Path) -> None:
     diff = "".join(patch.complete_diff() for patch in series.load())
     try:
         # Inside some other repository, git would take the paths to be that one's.
-        series.git(tree, "apply", "--whitespace=nowarn", stdin=diff,
-                   env={"GIT_DIR": "/dev/null"})
+        series.git(tree, *series.APPLY, stdin=diff, env={"GIT_DIR": "/dev/null"})
     except Failure as failure:
         raise Failure(f"the series does not fit {tree}:\n{failure}") from None
 

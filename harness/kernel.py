@@ -35,15 +35,19 @@ def options(text: str) -> dict[str, str]:
     return {on or off: value or "n" for on, value, off in re.findall(pattern, text, re.M)}
 
 
-def configure(src: Path, config: str, fragments: list[str]) -> None:
-    """Make tinyconfig plus the fragments, and check that all of them took."""
+def fragments(src: Path, config: str) -> dict[str, str]:
+    """The options of one of our configs, for this tree."""
+    paths = [CONFIGS / f"{name}.config" for name in FRAGMENTS[config]]
+    if src == tree.PATCHED:
+        paths.insert(0, ROOT / "kernel/configs/padata.config")
+    return options("".join(path.read_text() for path in paths))
+
+
+def configure(src: Path, config: str, wanted: dict[str, str], *args: str) -> None:
+    """Make tinyconfig plus these options, and check that all of them took."""
     if re.search(r"[\s:]", str(src)):
         raise Failure(f"the kernel cannot be built in a path with a space or colon: {src}")
 
-    paths = [CONFIGS / f"{name}.config" for name in fragments]
-    if src == tree.PATCHED:
-        paths.insert(0, ROOT / "kernel/configs/padata.config")
-    wanted = options("".join(path.read_text() for path in paths))
     tiny = options((src / "kernel/configs/tiny-base.config").read_text())
 
     out = src.parent / config
@@ -54,7 +58,7 @@ def configure(src: Path, config: str, fragments: list[str]) -> None:
         return
 
     (out / "wanted.config").write_text(text)
-    make(f"Configuring the {src.parent.name} {config} kernel", src, config,
+    make(f"Configuring the {src.parent.name} {config} kernel", src, config, *args,
          f"KCONFIG_ALLCONFIG={out}/wanted.config", "allnoconfig", label="config")
     actual = options((out / ".config").read_text())
     lost = [name for name, value in wanted.items() if actual.get(name, "n") != value]
@@ -71,7 +75,7 @@ def build(config: str, stock: bool = False) -> Path:
 @functools.cache
 def build_once(config: str, stock: bool) -> Path:
     src = tree.stock() if stock else tree.patched()
-    configure(src, config, FRAGMENTS[config])
+    configure(src, config, fragments(src, config))
     make(f"Building the {src.parent.name} {config} kernel "
          "(the first time, 10 to 25 minutes on two cores)", src, config, "bzImage")
     return src.parent / config

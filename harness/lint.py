@@ -67,29 +67,35 @@ def our_lines() -> set[str]:
     return lines
 
 
-def sparse_and_warnings() -> None:
-    """Compile what the series touches with W=1 and sparse. Only our lines count."""
-    src, sparse = tree.patched(), sparse_program()
-    kernel.configure(src, "lint", kernel.FRAGMENTS["bench"])
-    touched = [name.replace("sched/helper.c", "sched/build_utility.c")
-               for name in git(src, "diff", "--name-only", "base", "--", "*.c").split()
-               if "tests/" not in name]
-    objects = sorted({name.removesuffix(".c") + ".o" for name in touched})
-    # A compiler warns only when it runs.
-    for name in objects:
-        (src.parent / "lint" / name).unlink(missing_ok=True)
-    log = kernel.make("Compiling with W=1 and sparse", src, "lint", "W=1", "C=1",
-                      f"CHECK={sparse}", *objects)
-
-    unchecked = [name for name in touched if not re.search(rf"CHECK .*{name}$", log, re.M)]
-    if unchecked:
-        raise Failure(f"sparse did not check {', '.join(unchecked)}")
+def refuse_our_warnings(log: str) -> None:
     ours = our_lines()
     found = [match[0] for match in
              re.finditer(r"^\S*?linux/(\S+?:\d+):\d+: (warning|error).*", log, re.M)
              if match[1] in ours]
     if found:
         raise Failure("\n".join(found))
+
+
+def touched_objects() -> list[str]:
+    names = git(tree.patched(), "diff", "--name-only", "base", "--", "*.c").split()
+    return sorted({name.replace("sched/helper", "sched/build_utility").removesuffix(".c") + ".o"
+                   for name in names if "tests/" not in name})
+
+
+def sparse_and_warnings() -> None:
+    """Compile what the series touches with W=1 and sparse. Only our lines count."""
+    src, sparse, objects = tree.patched(), sparse_program(), touched_objects()
+    kernel.configure(src, "lint", kernel.fragments(src, "bench"))
+    # A compiler warns only when it runs.
+    for name in objects:
+        (src.parent / "lint" / name).unlink(missing_ok=True)
+    log = kernel.make("Compiling with W=1 and sparse", src, "lint", "W=1", "C=1",
+                      f"CHECK={sparse}", *objects)
+
+    unchecked = [name for name in objects if not re.search(rf"CHECK .*{name[:-1]}c$", log, re.M)]
+    if unchecked:
+        raise Failure(f"sparse did not check {', '.join(unchecked)}")
+    refuse_our_warnings(log)
 
 
 CHECKS: dict[str, Callable[[], object]] = {

@@ -21,6 +21,8 @@ AUTHOR = {
     "GIT_AUTHOR_DATE": "2026-12-25T00:00:00+0000",
 }
 COMMITTER = {key.replace("AUTHOR", "COMMITTER"): value for key, value in AUTHOR.items()}
+# An older release differs in the outermost line of context of a hunk.
+APPLY = ("apply", "-C2", "--whitespace=nowarn")
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -85,7 +87,7 @@ def commit(tree: Path, parent: str, committer: Mapping[str, str] = COMMITTER) ->
         run("read-tree", parent)
         for patch in load():
             try:
-                run("apply", "--cached", "--whitespace=nowarn", stdin=patch.complete_diff())
+                run(*APPLY, "--cached", stdin=patch.complete_diff())
             except Failure as failure:
                 raise Failure(f"patches/{patch.name} does not fit {tree}:\n{failure}") from None
             parent = run("commit-tree", "--no-gpg-sign", "-p", parent, run("write-tree"),

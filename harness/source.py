@@ -13,6 +13,7 @@ from .common import BUILD, ROOT, Failure, logged, output, step
 PINS = configparser.ConfigParser()
 PINS.read(ROOT / "harness/base.ini")
 VERSION = PINS["linux"]["version"]
+OLDEST = PINS["linux"]["oldest_version"]
 DOWNLOADS = BUILD / "downloads"
 
 
@@ -27,6 +28,10 @@ def users_kernel() -> Path | None:
     return path
 
 
+def release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
+
+
 def check_unpatched_base(tree: Path, shown: Path) -> None:
     """Refuse a tree that the series is not meant for."""
     makefile = tree / "Makefile"
@@ -35,8 +40,8 @@ def check_unpatched_base(tree: Path, shown: Path) -> None:
     if not found:
         raise Failure(f"{shown} is not the top of a Linux source tree")
     version = ".".join(found.groups())
-    if version != VERSION:
-        raise Failure(f"{shown} is Linux {version}, but the series is for {VERSION}")
+    if not release(OLDEST) <= release(version) <= release(VERSION):
+        raise Failure(f"{shown} is Linux {version}, but the series is for {OLDEST} to {VERSION}")
     if (tree / "kernel/padata_mt/job.c").exists():
         raise Failure(f"{shown} is already patched with this series")
 

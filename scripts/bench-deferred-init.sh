@@ -250,12 +250,12 @@ csv_rows() {
 	}
 
 	{ gsub(/"/, "") }
-	match(tolower($0), /format *[,;\t] *benchmark/) {
-		separator = substr($0, RSTART + 6, RLENGTH - 15)
-		gsub(/ /, "", separator)
+	tolower($0) ~ /benchmark/ && tolower($0) ~ /cpu.ms/ && match($0, /[,;\t]/) {
+		separator = substr($0, RSTART, 1)
+		gsub(/[^A-Za-z,;\t]/, "")
 		split("", column)
-		for (i = split(tolower(substr($0, RSTART)), name, " *" separator " *"); i; i--)
-			column[name[i]] = i
+		for (i = split(tolower($0), name, separator); i; i--)
+			column[name[i] == "cpums" ? "cpu_ms" : name[i]] = i
 		columns = split(ENVIRON["HEADER"], name, ",")
 		for (i = 1; i <= columns; i++)
 			if (!(name[i] in column))
@@ -275,7 +275,8 @@ csv_rows() {
 			if (name[i] ~ /ms$/)
 				sub(/,/, ".", value)
 			if (name[i] == "threads" && value !~ /^([0-9]+|stock)$/ ||
-			    name[i] == "ms" && value !~ /^[0-9]+(\.[0-9]+)?$/ || value ~ /,/)
+			    name[i] == "ms" && value !~ /^[0-9]+(\.[0-9]+)?(E[-+][0-9]+)?$/ ||
+			    value ~ /,/)
 				refuse("\"" value "\" is not a value for " name[i])
 			row = row (i > 1 ? "," : "") value
 		}
@@ -284,7 +285,7 @@ csv_rows() {
 }
 
 has_header() {
-	grep -aqiE $'format"? *[,;\t] *"?benchmark' -- "$1"
+	grep -aqiE 'benchmark.*cpu.ms|cpu.ms.*benchmark' -- "$1"
 }
 
 # Print the rows in these logs and CSV files. A run that is there twice counts once.

@@ -69,10 +69,27 @@ def test_apply_once_only(users_tree, prepare):
     assert_refused(users_tree, "already patched")
 
 
-def test_wrong_version(users_tree):
-    makefile = users_tree / "Makefile"
-    makefile.write_text(makefile.read_text().replace("VERSION = 7", "VERSION = 6", 1))
-    assert_refused(users_tree, f"but the series is for {source.VERSION}")
+def set_version(path, version):
+    makefile = path / "Makefile"
+    makefile.write_text(re.sub(
+        r"^VERSION = .*\n.*\n.*", "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}".format(
+            *version.split(".")), makefile.read_text(), flags=re.M))
+
+
+@pytest.mark.parametrize("version", ["6.3.8", "7.3.3", "7.3.80"])
+def test_wrong_version(users_tree, version):
+    set_version(users_tree, version)
+    assert_refused(users_tree, f"{version}, but the series is for {source.OLDEST} to ")
+
+
+def test_the_oldest_version(users_tree, prepare):
+    """This is where 7.3.4 differs near a hunk."""
+    set_version(users_tree, source.OLDEST)
+    path = users_tree / "mm/page_alloc.c"
+    path.write_text(path.read_text().replace("num_node_state(N_MEMORY) > 1)", "older())"))
+    prepare(users_tree)
+    assert make_apply(users_tree).returncode == 0
+    assert "older())" in path.read_text() and "zone_check_recovered" in path.read_text()
 
 
 def test_a_late_hunk_does_not_fit(users_tree, prepare):

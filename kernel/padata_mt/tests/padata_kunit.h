@@ -40,6 +40,9 @@ void padata_test_holes(struct kunit *test);
 void padata_test_concurrent(struct kunit *test);
 void padata_test_nested(struct kunit *test);
 
+/* example.c */
+void padata_test_example(struct kunit *test);
+
 /* helpers.c */
 void padata_test_own_node(struct kunit *test);
 void padata_test_node_threads(struct kunit *test);

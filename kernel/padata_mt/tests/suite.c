@@ -40,6 +40,7 @@ static void padata_test_exit(struct kunit *test)
 }
 
 static struct kunit_case padata_cases[] = {
+	KUNIT_CASE(padata_test_example),
 	KUNIT_CASE_PARAM(padata_test_edge, edge_gen_params),
 	KUNIT_CASE(padata_test_overflow),
 	KUNIT_CASE_SLOW(padata_test_random),

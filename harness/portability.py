@@ -1,0 +1,73 @@
+"""make portability: the builds that are too slow for make lint."""
+
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from . import kernel, lint, tree
+from .common import BUILD, Failure, selected, step
+from .series import git
+
+FEATURES = "SMP PADATA_MT DEFERRED_STRUCT_PAGE_INIT PARALLEL_UNMAP SPARSEMEM_VMEMMAP "
+USUAL = ("BLOCK SWAP CGROUPS MEMCG CGROUP_SCHED FAIR_GROUP_SCHED CFS_BANDWIDTH CPUSETS SHMEM "
+         "TRANSPARENT_HUGEPAGE HUGETLBFS LRU_GEN PROC_FS SYSCTL SYSFS ADVISE_SYSCALLS ")
+
+
+@dataclass(frozen=True)
+class Build:
+    """tinyconfig, and these options."""
+
+    options: str
+    make: tuple[str, ...] = ()
+
+
+BUILDS = {
+    "i386": Build("SMP PADATA_MT " + USUAL + "M686 HIGHMEM4G", ("ARCH=i386",)),
+    "no-smp": Build("64BIT " + USUAL.replace("CPUSETS ", "")),
+    "options-off": Build("64BIT SMP NUMA " + USUAL),
+    "no-numa-memcg-swap-thp": Build("64BIT " + FEATURES),
+    "clang": Build("64BIT NUMA " + FEATURES + USUAL, ("LLVM=-19", "CC=ccache clang-19")),
+    "arm64": Build("NUMA " + FEATURES + USUAL, (
+        "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc")),
+}
+
+
+def wanted(options: str) -> dict[str, str]:
+    return {f"CONFIG_{name}": "y" for name in options.split()}
+
+
+def link(name: str) -> None:
+    """Fails on a warning in a line of ours."""
+    src, build = tree.patched(), BUILDS[name]
+    kernel.configure(src, f"port-{name}", wanted(build.options), *build.make)
+    # A compiler warns only when it runs.
+    for stale in lint.touched_objects():
+        (src.parent / f"port-{name}" / stale).unlink(missing_ok=True)
+    lint.refuse_our_warnings(
+        kernel.make(f"Building for {name}", src, f"port-{name}", *build.make, "W=1", "vmlinux"))
+
+
+def every_commit() -> None:
+    src = BUILD / "commits/linux"
+    commits = git(tree.patched(), "rev-list", "--reverse", "base..").split()
+    shutil.rmtree(src, ignore_errors=True)
+    git(BUILD, "clone", "-q", "--shared", tree.PATCHED, src)
+    for number, commit in enumerate(commits, 1):
+        git(src, "checkout", "-q", commit)
+        known = git(src, "grep", "-h", "^config ", "--", "mm/Kconfig", "kernel/padata_mt").split()
+        later = {"PADATA_MT", "PARALLEL_UNMAP"} - set(known)
+        options = [name for name in BUILDS["clang"].options.split() if name not in later]
+        kernel.configure(src, "port", wanted(" ".join(options)))
+        log = kernel.make(f"Building commit {number} of {len(commits)}", src, "port", "vmlinux")
+        if warning := re.search(r".*warning: .*", log):
+            raise Failure(f"commit {number} does not build cleanly:\n{warning[0]}")
+
+
+def main() -> None:
+    checks: dict[str, Callable[[], None]] = {name: partial(link, name) for name in BUILDS}
+    checks["commits"] = every_commit
+    for name in selected(list(checks)):
+        checks[name]()
+    step("Everything built without warnings")
