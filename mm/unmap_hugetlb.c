@@ -96,15 +96,15 @@ static int release_node(unsigned long pos, void *arg)
 }
 
 /* A hint. Dropping any reference but the last frees nothing, and so zeroes nothing. */
-static bool frees_hugetlb(struct encoded_page *entry)
+static bool frees_hugetlb(struct encoded_page *entry, unsigned int order)
 {
 	struct folio *folio = page_folio(encoded_page_ptr(entry));
 
 	return !encoded_page_flags(entry) && folio_test_hugetlb(folio) &&
-	       folio_ref_count(folio) == 1;
+	       folio_order(folio) == order && folio_ref_count(folio) == 1;
 }
 
-/* Returns false if it has put none of these hugetlb folios. */
+/* Returns false if it has put none of these hugetlb folios, which are of one size. */
 static bool release_run(struct page **pages, unsigned int nr)
 {
 	struct hstate *h = folio_hstate(page_folio(pages[0]));
@@ -123,9 +123,9 @@ static bool release_run(struct page **pages, unsigned int nr)
 unsigned int __hugetlb_release_parallel(struct encoded_page **pages, unsigned int nr)
 {
 	for (unsigned int i = 0; i < nr; ) {
-		unsigned int len = 0;
+		unsigned int len = 0, order = compound_order(encoded_page_ptr(pages[i]));
 
-		while (i + len < nr && frees_hugetlb(pages[i + len]))
+		while (i + len < nr && frees_hugetlb(pages[i + len], order))
 			len++;
 
 		if (!len) {
