@@ -13,7 +13,7 @@ NODES = [guest.Node(cpus=2, mib=3072), guest.Node(cpus=2, mib=1536)]
 GUESTS = {
     "full": ("debug", "preempt=full"),
     "lazy": ("debug", "preempt=lazy init_on_free=1"),
-    "races": ("races", ""),
+    "races": ("races", "kcsan.early_enable=1"),
 }
 
 # The shortest that the kernel accepts: 3 s for RCU, and 2 s for a soft lockup.
@@ -40,6 +40,8 @@ def run(name: str, seed: int, seconds: int) -> str:
                       timeout=seconds + 900, tolerated="BUG: KCSAN")
     try:
         result = guest.run(boot)
+        if config == "races" and "kcsan: enabled early" not in result.console:
+            raise boot.failure("ran with KCSAN off")
         for race in our_races(built, result.console):
             raise boot.failure(f"warned: {race}")
         if not re.search(r"^unmap_parallel [1-9]", result.output, re.M):
