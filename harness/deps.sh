@@ -12,7 +12,8 @@ apply) ;;
 teardown) packages+=(gcc libc6-dev) ;;
 patches | tree | save | discard) packages+=("${source[@]}") ;;
 lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf python3-ply python3-git) ;;
-portability) packages+=("${source[@]}" "${build[@]}" clang-19 lld-19 llvm-19 gcc-aarch64-linux-gnu) ;;
+portability) packages+=("${source[@]}" "${build[@]}" clang-19 lld-19 llvm-19
+	gcc-aarch64-linux-gnu python3-sphinx python3-yaml) ;;
 test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest gnuplot-nox) ;;
 upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;

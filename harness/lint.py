@@ -70,7 +70,7 @@ def our_lines() -> set[str]:
 def refuse_our_warnings(log: str) -> None:
     ours = our_lines()
     found = [match[0] for match in
-             re.finditer(r"^\S*?linux/(\S+?:\d+):\d+: (warning|error).*", log, re.M)
+             re.finditer(r"(?i)/linux/(\S+?:\d+)(:\d+)?: (warning|error).*", log)
              if match[1] in ours]
     if found:
         raise Failure("\n".join(found))

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -65,9 +66,24 @@ def every_commit() -> None:
             raise Failure(f"commit {number} does not build cleanly:\n{warning[0]}")
 
 
+def sphinx() -> None:
+    """Only the pages that we touch, whose links to others must then dangle."""
+    src = tree.patched()
+    touched = git(src, "diff", "--name-only", "--relative=Documentation", "base").split()
+    pages = ["index.rst", *(name for name in touched if name.endswith(".rst"))]
+    shutil.rmtree(src.parent / "port-sphinx", ignore_errors=True)
+    log = kernel.make("Building our pages with Sphinx", src, "port-sphinx", "htmldocs",
+                      f"PYTHON3={sys.executable}",
+                      f"SPHINXOPTS=-D include_patterns={','.join(pages)} "
+                      "-D exclude_patterns=netlink")
+    if not (src.parent / "port-sphinx/Documentation/output/core-api/padata.html").exists():
+        raise Failure("Sphinx wrote no pages")
+    lint.refuse_our_warnings(log)
+
+
 def main() -> None:
     checks: dict[str, Callable[[], None]] = {name: partial(link, name) for name in BUILDS}
-    checks["commits"] = every_commit
+    checks |= {"sphinx": sphinx, "commits": every_commit}
     for name in selected(list(checks)):
         checks[name]()
     step("Everything built without warnings")
