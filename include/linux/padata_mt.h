@@ -40,6 +40,7 @@ struct task_struct;
  *	@helper_begin_fn returned.
  * @owner: The task whose CPUs and cgroup the helpers use. NULL is the caller.
  * @cpus: Optional. Replaces the affinity of @owner, but not its cpuset.
+ * @local: Helpers keep to the node on which the caller starts the job.
  * @nr_threads: Set on return to the number of threads that did a chunk.
  */
 struct padata_mt_job {
@@ -59,6 +60,7 @@ struct padata_mt_job {
 	void (*helper_end_fn)(void *helper_arg);
 	struct task_struct *owner;
 	const struct cpumask *cpus;
+	bool local;
 	unsigned int nr_threads;
 	/* private: */
 	struct lock_class_key *key;
@@ -81,6 +83,15 @@ static inline int padata_mt_run_alone(struct padata_mt_job *job)
 	job->nr_threads = 1;
 	return job->thread_fn(job->start, job->start + job->size, job->fn_arg);
 }
+
+#ifdef CONFIG_PADATA_MT
+bool padata_mt_in_helper(void);
+#else
+static inline bool padata_mt_in_helper(void)
+{
+	return false;
+}
+#endif
 
 int padata_mt_proc_threads(const struct ctl_table *table, int dir, void *buffer,
 			   size_t *lenp, loff_t *ppos);

@@ -106,6 +106,9 @@ void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus)
 		cpumask_copy(cpus, &run->owner->cpus_mask);
 	}
 
+	if (run->job->local)
+		cpumask_and(cpus, cpus, cpumask_of_node(run->nid));
+
 	guard(rcu)();
 	cpumask_and(cpus, cpus, cpu_active_mask);
 	cpumask_and(cpus, cpus, housekeeping_cpumask(HK_TYPE_DOMAIN));

@@ -71,6 +71,7 @@ struct padata_mt_thread {
  * struct padata_mt_run - a job in progress, on the caller's stack
  * @job: The job.
  * @owner: The task whose job it is.
+ * @nid: The caller's node when the job started.
  * @cpus: The CPUs that helpers could use when the job started.
  * @chunk_size: Chunks end at multiples of this.
  * @ranges: The node ranges, ascending, which together are the whole job.
@@ -86,6 +87,7 @@ struct padata_mt_thread {
 struct padata_mt_run {
 	struct padata_mt_job *job;
 	struct task_struct *owner;
+	int nid;
 	cpumask_var_t cpus;
 	unsigned long chunk_size;
 	struct padata_mt_node_range *ranges;
@@ -113,7 +115,6 @@ struct padata_mt_node_range *padata_mt_claim(struct padata_mt_run *run,
 /* helper.c */
 extern unsigned int padata_mt_max_helpers;
 extern bool padata_mt_lend_priority;
-bool padata_mt_in_helper(void);
 void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus);
 bool padata_mt_start_helper(struct padata_mt_run *run, int nid);
 unsigned int padata_mt_join_helpers(struct padata_mt_run *run);

@@ -187,6 +187,7 @@ int padata_do_multithreaded(struct padata_mt_job *job)
 	struct padata_mt_run run = {
 		.job = job,
 		.owner = job->owner ?: current,
+		.nid = numa_node_id(),
 		.helpers = LIST_HEAD_INIT(run.helpers),
 	};
 	enum padata_mt_stat result;

@@ -195,6 +195,20 @@ void padata_test_node_threads(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, census.strayed);
 }
 
+void padata_test_local(struct kunit *test)
+{
+	struct census census = {};
+	struct padata_mt_job job = CENSUS_JOB(&census);
+	int nids[2];
+
+	need_two_nodes(test, nids, &job);
+	census.nid = nids[0];
+	job.local = true;
+
+	KUNIT_EXPECT_GT(test, helpers_of(test, &job), 0);
+	KUNIT_EXPECT_FALSE(test, census.strayed);
+}
+
 /* Cannot finish without a loan. */
 static void await_loan(struct meeting *meeting)
 {

@@ -45,6 +45,7 @@ void padata_test_example(struct kunit *test);
 
 /* helpers.c */
 void padata_test_own_node(struct kunit *test);
+void padata_test_local(struct kunit *test);
 void padata_test_node_threads(struct kunit *test);
 void padata_test_loan(struct kunit *test);
 void padata_test_affinity(struct kunit *test);

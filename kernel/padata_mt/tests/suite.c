@@ -50,6 +50,7 @@ static struct kunit_case padata_cases[] = {
 	KUNIT_CASE_SLOW(padata_test_concurrent),
 	KUNIT_CASE_SLOW(padata_test_nested),
 	KUNIT_CASE(padata_test_own_node),
+	KUNIT_CASE(padata_test_local),
 	KUNIT_CASE(padata_test_node_threads),
 	KUNIT_CASE(padata_test_loan),
 	KUNIT_CASE(padata_test_affinity),
