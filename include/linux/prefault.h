@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef _LINUX_PREFAULT_H
+#define _LINUX_PREFAULT_H
+
+#include <linux/types.h>
+
+#ifdef CONFIG_PARALLEL_POPULATE
+void prefault_for_pin(unsigned long start, unsigned long nr_pages, bool write);
+#else
+static inline void prefault_for_pin(unsigned long start, unsigned long nr_pages, bool write)
+{
+}
+#endif
+
+#endif /* _LINUX_PREFAULT_H */
