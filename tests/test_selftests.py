@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from harness import guest, ktap, programs, stress
+from harness import arch, guest, ktap, programs, stress
 from harness.common import ROOT, Failure
 from harness.guest import Node
 
@@ -15,24 +15,42 @@ NAMES = sorted(path.stem for path in (ROOT / programs.SELFTESTS).glob("*_test.c"
 LOWER_THE_FLOOR = """
     echo 1536 >/sys/kernel/debug/unmap_min_pages
     echo 64 >/sys/kernel/debug/release_bulk_min_pages
+    echo 1536 >/sys/kernel/debug/populate_min_pages
+"""
+
+DAX = """
+    until [ -e /dev/pmem0 ]; do sleep 1; done
+    mke2fs -b 4096 -i 4194304 /dev/pmem0 >/dev/null
+    export PADATA_TEST_DAX=/dev/pmem0
 """
 
 SETUP = {
-    "device_test": """
-        until [ -e /dev/pmem0 ]; do sleep 1; done
-        mke2fs -b 4096 /dev/pmem0 >/dev/null
-        export PADATA_TEST_DAX=/dev/pmem0
-    """,
+    "device_test": DAX,
+    "memmap_test": DAX,
+    "pin_test": guest.VFIO,
     "file_test": guest.SWAP + guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1",
     "unmap_test": guest.SWAP,
 }
 MACHINES = {
     "device_test": {"cmdline": "memmap=128M!1G"},
+    "memmap_test": {"cmdline": "memmap=1G!4G", "nodes": (Node(2, 1536), Node(2, 3072))},
+    "pin_test": {"qemu_args": guest.VFIO_MACHINE},
+    "populate_test": {"qemu_args": guest.NEWER_CPU},
+    "hugetlb_test": {"cmdline": "hugepagesz=1G hugepages=1", "qemu_args": guest.NEWER_CPU,
+                     "nodes": (Node(2, 1536), Node(2, 3584))},
     "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),
                       # With the events on from the start, no test patches the scheduler's text.
                       "cmdline": "isolcpus=2 nohz_full=5 trace_event=padata:*"},
     "zeroing_test": {"cmdline": "init_on_free=1", "nodes": (Node(2, 512), Node(2, 512))},
 }
+
+# QEMU's arm64 machine is given no persistent memory, IOMMU or protection keys.
+LEFT_OUT = {}
+if arch.current() == arch.ARM64:
+    NAMES = [name for name in NAMES if name not in ("memmap_test", "pin_test")]
+    LEFT_OUT = {"device_test": " -T dax", "populate_test": " -T protection_key"}
+    del SETUP["device_test"], MACHINES["device_test"], MACHINES["populate_test"]
+    del MACHINES["hugetlb_test"]["qemu_args"]
 
 
 # What a helper misses if the host does not run its emulated CPU for a while.
@@ -59,7 +77,7 @@ def test_selftest(machine, name):
     """A case that lacked only its share of help may try twice more."""
     cases = []
     for tries_left in (2, 1, 0):
-        command = name + "".join(f" -r {case}" for case in cases)
+        command = name + ("".join(f" -r {case}" for case in cases) or LEFT_OUT.get(name, ""))
         boot = machine(name, f"{LOWER_THE_FLOOR}\n{SETUP.get(name, '')}\n{command}",
                        programs=programs.selftests(), timeout=900, **MACHINES.get(name, {}))
         try:

@@ -30,15 +30,22 @@ static inline struct snapshot snapshot(void)
 	};
 }
 
-/* There were so many parallel jobs, and helpers did a quarter of them. */
-static inline void expect_helped(struct __test_metadata *_metadata, struct snapshot before,
-				 int jobs)
+static inline void expect_helpers_share(struct __test_metadata *_metadata,
+					struct snapshot before)
 {
 	long by_helpers = padata_stat("helper_chunks") - before.helper_chunks;
 	long by_caller = padata_stat("caller_chunks") - before.caller_chunks;
 
-	EXPECT_EQ(vmstat("unmap_parallel") - before.parallel, jobs);
+	EXPECT_GT(by_helpers, 0);
 	EXPECT_GE(4 * by_helpers, by_helpers + by_caller);
+}
+
+/* There were so many parallel unmaps, and helpers did a quarter of them. */
+static inline void expect_helped(struct __test_metadata *_metadata, struct snapshot before,
+				 int jobs)
+{
+	EXPECT_EQ(vmstat("unmap_parallel") - before.parallel, jobs);
+	expect_helpers_share(_metadata, before);
 }
 
 static inline void expect_freed(struct __test_metadata *_metadata, struct snapshot before,

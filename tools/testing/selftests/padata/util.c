@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -172,9 +173,12 @@ char *map_anon(size_t size, bool huge)
 	return mem;
 }
 
+/* In pieces too small for a job, which the tests would count. */
 void populate(char *mem, size_t size)
 {
-	must(!madvise(mem, size, MADV_POPULATE_WRITE), "MADV_POPULATE_WRITE");
+	for (size_t at = 0; at < size; at += 2 * MIB)
+		must(!madvise(mem + at, MIN(size - at, 2 * MIB), MADV_POPULATE_WRITE),
+		     "MADV_POPULATE_WRITE");
 }
 
 /* Each page starts with the complement of its address. */

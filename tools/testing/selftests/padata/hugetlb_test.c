@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Helpers share the zeroing of hugetlb pages that are taken from the pool.
+ */
+#include <fcntl.h>
+#include <linux/memfd.h>
+#include <sys/stat.h>
+
+#include "populate.h"
+
+#define POOL		"/sys/kernel/mm/hugepages/hugepages-2048kB/"
+#define GIGANTIC_POOL	"/sys/kernel/mm/hugepages/hugepages-1048576kB/"
+#define HUGE		(2 * MIB)
+#define GIGANTIC	(1024 * MIB)
+
+/* More than one batch, and not a multiple of it. */
+#define NR_HUGE		75
+
+static char *map_fd(int fd, size_t size)
+{
+	char *mem = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	must(mem != MAP_FAILED, "mapping huge pages");
+	return mem;
+}
+
+/* Pages return to the pool as they are. */
+static void dirty_the_pool(size_t size, unsigned int flags)
+{
+	int fd = new_memfd(size, MFD_HUGETLB | flags);
+	char *mem = map_fd(fd, size);
+
+	mark(mem, size);
+	must(!munmap(mem, size) && !close(fd), "munmap");
+}
+
+FIXTURE(fallocate)
+{
+	bool changed;
+	size_t size;
+	int fd;
+};
+
+FIXTURE_SETUP(fallocate)
+{
+	if (cannot_populate())
+		SKIP(return, "%s", cannot_populate());
+	if (access(POOL, F_OK) || read_long(POOL "nr_hugepages") ||
+	    read_long(POOL "nr_overcommit_hugepages"))
+		SKIP(return, "needs 2 MiB hugetlb pages, with no pool yet");
+
+	self->changed = true;
+	write_long(NR_HUGE, POOL "nr_hugepages");
+	self->size = NR_HUGE * HUGE;
+	dirty_the_pool(self->size, MFD_HUGE_2MB);
+	self->fd = new_memfd(self->size, MFD_HUGETLB | MFD_HUGE_2MB);
+}
+
+FIXTURE_TEARDOWN_PARENT(fallocate)
+{
+	if (!self->changed)
+		return;
+
+	EXPECT_TRUE(eventually(read_long(POOL "free_hugepages") == NR_HUGE));
+	EXPECT_EQ(read_long(POOL "resv_hugepages"), 0);
+	write_long(0, POOL "nr_hugepages");
+}
+
+TEST_F_TIMEOUT(fallocate, zeroes_only_what_is_new, TIMEOUT)
+{
+	char *mem = map_fd(self->fd, self->size), *kept = mem + 20 * HUGE;
+	struct snapshot before;
+
+	mark(kept, HUGE);
+	before = snapshot();
+	ASSERT_EQ(fallocate(self->fd, 0, 0, self->size), 0);
+	expect_helpers_share(_metadata, before);
+
+	EXPECT_EQ(read_long(POOL "free_hugepages"), 0);
+	EXPECT_EQ(read_long(POOL "resv_hugepages"), 0);
+	EXPECT_TRUE(is_zero(mem, kept - mem));
+	EXPECT_TRUE(is_filled(kept, HUGE));
+	EXPECT_TRUE(is_zero(kept + HUGE, mem + self->size - kept - HUGE));
+}
+
+TEST_F_TIMEOUT(fallocate, pool_runs_out, TIMEOUT)
+{
+	struct snapshot before = snapshot();
+	struct stat file;
+
+	EXPECT_EQ(fallocate(self->fd, 0, 0, 2 * self->size), -1);
+	EXPECT_EQ(errno, ENOSPC);
+	expect_helpers_share(_metadata, before);
+
+	ASSERT_EQ(fstat(self->fd, &file), 0);
+	EXPECT_EQ(file.st_size, self->size);
+	EXPECT_EQ(file.st_blocks * 512, self->size);
+	EXPECT_TRUE(is_zero(map_fd(self->fd, self->size), self->size));
+}
+
+/* With no page to spare, a fault that missed a page in flight would get SIGBUS. */
+TEST_F_TIMEOUT(fallocate, races_with_faults, TIMEOUT)
+{
+	char *mem = map_fd(self->fd, self->size);
+	struct child child;
+
+	if (child_start(&child)) {
+		child_pause(&child);
+		mark(mem, self->size);
+		_exit(0);
+	}
+
+	child_resume(&child);
+	EXPECT_EQ(fallocate(self->fd, 0, 0, self->size), 0);
+	EXPECT_EQ(child_wait(&child), 0);
+	EXPECT_TRUE(is_filled(mem, self->size));
+}
+
+TEST(gigantic)
+{
+	struct snapshot before;
+	char *mem;
+
+	if (cannot_populate())
+		SKIP(return, "%s", cannot_populate());
+	if (access(GIGANTIC_POOL, F_OK) || read_long(GIGANTIC_POOL "free_hugepages") != 1)
+		SKIP(return, "needs exactly one free 1 GiB page");
+
+	dirty_the_pool(GIGANTIC, MFD_HUGE_1GB);
+	mem = map_fd(new_memfd(GIGANTIC, MFD_HUGETLB | MFD_HUGE_1GB), GIGANTIC);
+
+	before = snapshot();
+	mem[GIGANTIC / 2 + 100] = 1;
+	expect_helpers_share(_metadata, before);
+	EXPECT_TRUE(is_zero(mem, GIGANTIC));
+}
+
+TEST_HARNESS_MAIN

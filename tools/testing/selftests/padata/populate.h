@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What the tests of taking memory have in common.
+ */
+#ifndef PADATA_SELFTEST_POPULATE_H
+#define PADATA_SELFTEST_POPULATE_H
+
+#include <sched.h>
+
+#include "expect.h"
+
+#define POPULATE_THREADS	"/proc/sys/vm/populate_threads"
+
+static inline const char *cannot_populate(void)
+{
+	if (cannot_run())
+		return cannot_run();
+	if (access(POPULATE_THREADS, F_OK))
+		return "needs CONFIG_PARALLEL_POPULATE";
+	return read_long(POPULATE_THREADS) == 1 ? "vm.populate_threads is 1" : NULL;
+}
+
+/* How much of a range is in memory. */
+static inline size_t resident(char *mem, size_t size)
+{
+	unsigned char *pages = malloc(size / PAGE);
+	size_t sum = 0;
+
+	must(pages && !mincore(mem, size, pages), "mincore");
+	for (size_t i = 0; i < size / PAGE; i++)
+		sum += pages[i] & 1;
+	free(pages);
+	return sum * PAGE;
+}
+
+static inline int new_memfd(size_t size, unsigned int flags)
+{
+	int fd = memfd_create("padata", flags);
+
+	must(fd >= 0 && !ftruncate(fd, size), "memfd");
+	return fd;
+}
+
+#endif /* PADATA_SELFTEST_POPULATE_H */

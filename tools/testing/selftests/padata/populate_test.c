@@ -1,0 +1,409 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Helpers share a large prefault, and the result is what the caller's own
+ * faults would have made. The caller's node needs two CPUs.
+ */
+#include <fcntl.h>
+#include <glob.h>
+#include <linux/mempolicy.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include "populate.h"
+
+FIXTURE(prefault)
+{
+	size_t size;
+	char *mem;
+	char *cgroup;
+	long threads;
+	struct snapshot before;
+};
+
+FIXTURE_SETUP(prefault)
+{
+	if (cannot_populate())
+		SKIP(return, "%s", cannot_populate());
+
+	self->cgroup = cgroup_create("+memory +cpuset");
+	if (!self->cgroup)
+		SKIP(return, "needs the cgroup v2 memory and cpuset controllers");
+
+	self->threads = read_long(POPULATE_THREADS);
+	self->size = 2 * large_size();
+	self->mem = map_anon(self->size, false);
+	self->before = snapshot();
+}
+
+FIXTURE_TEARDOWN(prefault)
+{
+	write_long(self->threads, POPULATE_THREADS);
+	cgroup_remove(self->cgroup);
+}
+
+static int try_populate(char *mem, size_t size)
+{
+	return madvise(mem, size, MADV_POPULATE_WRITE) ? errno : 0;
+}
+
+static void expect_populated(struct __test_metadata *_metadata, FIXTURE_DATA(prefault) * self)
+{
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_EQ(resident(self->mem, self->size), self->size);
+}
+
+static long minor_faults(void)
+{
+	struct rusage usage;
+
+	must(!getrusage(RUSAGE_THREAD, &usage), "getrusage");
+	return usage.ru_minflt;
+}
+
+TEST_F_TIMEOUT(prefault, populate_write, TIMEOUT)
+{
+	char *kept = self->mem + self->size - 3 * MIB;
+	long faults;
+
+	fill(kept, MIB);
+	faults = minor_faults();
+	ASSERT_EQ(try_populate(self->mem + PAGE, self->size - 2 * PAGE), 0);
+	EXPECT_GE(minor_faults() - faults, (self->size - MIB) / PAGE - 2);
+	expect_helpers_share(_metadata, self->before);
+
+	EXPECT_EQ(resident(self->mem, self->size), self->size - 2 * PAGE);
+	EXPECT_TRUE(is_zero(self->mem, kept - self->mem));
+	EXPECT_TRUE(is_filled(kept, MIB));
+}
+
+TEST_F_TIMEOUT(prefault, populate_read_of_a_memfd, TIMEOUT)
+{
+	map_file(self->mem, self->size, MAP_SHARED, new_memfd(self->size, 0));
+	ASSERT_EQ(madvise(self->mem, self->size, MADV_POPULATE_READ), 0);
+	expect_populated(_metadata, self);
+}
+
+TEST_F_TIMEOUT(prefault, map_populate, TIMEOUT)
+{
+	map_file(self->mem, self->size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
+	expect_populated(_metadata, self);
+}
+
+TEST_F_TIMEOUT(prefault, mlock, TIMEOUT)
+{
+	long locked = vmstat("nr_mlock");
+
+	ASSERT_EQ(mlock(self->mem, self->size), 0);
+	expect_populated(_metadata, self);
+
+	/* The helpers have left none in their CPUs' batches. */
+	snapshot();
+	EXPECT_EQ(vmstat("nr_mlock") - locked, self->size / PAGE);
+}
+
+TEST_F_TIMEOUT(prefault, turned_off, TIMEOUT)
+{
+	write_long(1, POPULATE_THREADS);
+	ASSERT_EQ(try_populate(self->mem, self->size), 0);
+	expect_serial(_metadata, self->before);
+}
+
+static int node_of(char *page)
+{
+	int node;
+
+	must(!syscall(SYS_get_mempolicy, &node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR), "node");
+	return node;
+}
+
+/* Looks at every 33rd page. */
+static bool all_on_node(char *mem, size_t size, int node)
+{
+	for (char *page = mem; page < mem + size; page += 33 * PAGE)
+		if (node_of(page) != node)
+			return false;
+	return true;
+}
+
+static int current_node(void)
+{
+	unsigned int node;
+
+	must(!getcpu(NULL, &node), "getcpu");
+	return node;
+}
+
+/* A node with memory that this thread does not run on, or -1. */
+static int other_node(void)
+{
+	int nodes[2];
+
+	return memory_nodes(nodes, 2) < 2 ? -1 : nodes[nodes[0] == current_node()];
+}
+
+TEST_F_TIMEOUT(prefault, first_touch, TIMEOUT)
+{
+	bool local = false;
+
+	/* The scheduler may move the caller itself, and the pages then follow it. */
+	for (int tries = 0; tries < 3 && !local; tries++) {
+		ASSERT_EQ(madvise(self->mem, self->size, MADV_DONTNEED), 0);
+		self->before = snapshot();
+		ASSERT_EQ(try_populate(self->mem, self->size), 0);
+		local = all_on_node(self->mem, self->size, node_of(self->mem));
+	}
+
+	EXPECT_TRUE(local);
+	expect_populated(_metadata, self);
+}
+
+TEST_F_TIMEOUT(prefault, task_policy, TIMEOUT)
+{
+	int node = other_node();
+	unsigned long mask = 1UL << (node & 63);
+
+	if (node < 0 || node > 63)
+		SKIP(return, "needs two nodes with memory");
+
+	ASSERT_EQ(syscall(SYS_set_mempolicy, MPOL_PREFERRED, &mask, 65), 0);
+	ASSERT_EQ(try_populate(self->mem, self->size), 0);
+	expect_populated(_metadata, self);
+	EXPECT_TRUE(all_on_node(self->mem, self->size, node));
+}
+
+/* Kernel threads have no VmRSS. */
+static bool a_kthread_is_confined_to(int node)
+{
+	char line[256], wanted[64];
+	bool found = false;
+	glob_t files;
+
+	snprintf(wanted, sizeof(wanted), "Mems_allowed_list:\t%d\n", node);
+	must(!glob("/proc/[0-9]*/status", 0, NULL, &files), "listing /proc");
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		FILE *file = fopen(files.gl_pathv[i], "r");
+
+		while (file && fgets(line, sizeof(line), file) && strncmp(line, "VmRSS:", 6))
+			found |= !strcmp(line, wanted);
+		if (file)
+			fclose(file);
+	}
+	return found;
+}
+
+TEST_F_TIMEOUT(prefault, cpuset_and_charge, TIMEOUT)
+{
+	int node = other_node();
+	struct child child;
+
+	if (node < 0)
+		SKIP(return, "needs two nodes with memory");
+
+	write_long(node, "%s/cpuset.mems", self->cgroup);
+	if (child_start(&child)) {
+		cgroup_enter(self->cgroup);
+		must(!try_populate(self->mem, self->size), "MADV_POPULATE_WRITE");
+		child_pause(&child);
+		_exit(!all_on_node(self->mem, self->size, node));
+	}
+
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_FALSE(a_kthread_is_confined_to(node));
+	settle();
+	EXPECT_TRUE(eventually(read_key("anon", "%s/memory.stat", self->cgroup) >= self->size));
+	EXPECT_TRUE(eventually(read_key("pagetables", "%s/memory.stat", self->cgroup) >=
+			       self->size / PAGE * sizeof(uint64_t)));
+
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
+}
+
+TEST_F_TIMEOUT(prefault, memcg_limit_kills_only_the_caller, TIMEOUT)
+{
+	size_t size = 2 * self->size + 64 * MIB;
+	struct child bystander, child;
+	char path[256];
+
+	write_long(size * 3 / 4, "%s/memory.max", self->cgroup);
+	snprintf(path, sizeof(path), "%s/memory.swap.max", self->cgroup);
+	try_write("0", path);
+
+	if (child_start(&bystander)) {
+		cgroup_enter(self->cgroup);
+		child_pause(&bystander);
+		_exit(0);
+	}
+	if (child_start(&child)) {
+		cgroup_enter(self->cgroup);
+		child_pause(&child);
+		_exit(try_populate(map_anon(size, false), size));
+	}
+
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), SIGKILL);
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_EQ(read_key("oom_kill", "%s/memory.events", self->cgroup), 1);
+	child_resume(&bystander);
+	EXPECT_EQ(child_wait(&bystander), 0);
+}
+
+TEST_F_TIMEOUT(prefault, stops_at_a_hole, TIMEOUT)
+{
+	size_t half = self->size / 2;
+
+	ASSERT_EQ(munmap(self->mem + half, PAGE), 0);
+	EXPECT_EQ(try_populate(self->mem, self->size), ENOMEM);
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_EQ(resident(self->mem, half), half);
+	EXPECT_EQ(resident(self->mem + half + PAGE, half - PAGE), 0);
+}
+
+TEST_F_TIMEOUT(prefault, stops_at_the_end_of_a_file, TIMEOUT)
+{
+	size_t length = self->size - 5 * MIB;
+
+	map_file(self->mem, self->size, MAP_SHARED, new_memfd(length, 0));
+	EXPECT_EQ(try_populate(self->mem, self->size), EFAULT);
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_EQ(resident(self->mem, self->size), length);
+}
+
+TEST_F_TIMEOUT(prefault, protection_key, TIMEOUT)
+{
+	int key = pkey_alloc(0, PKEY_DISABLE_WRITE);
+
+	if (key < 0)
+		SKIP(return, "needs protection keys");
+
+	ASSERT_EQ(pkey_mprotect(self->mem, self->size, PROT_READ | PROT_WRITE, key), 0);
+	EXPECT_EQ(try_populate(self->mem, self->size), EINVAL);
+	EXPECT_EQ(resident(self->mem, self->size), 0);
+
+	ASSERT_EQ(pkey_set(key, 0), 0);
+	EXPECT_EQ(try_populate(self->mem, self->size), 0);
+	expect_populated(_metadata, self);
+}
+
+TEST_F_TIMEOUT(prefault, userfaultfd_is_serial, TIMEOUT)
+{
+	struct uffdio_api api = { .api = UFFD_API };
+	struct uffdio_register range = {
+		.range = { (uintptr_t)self->mem, self->size },
+		.mode = UFFDIO_REGISTER_MODE_WP,
+	};
+	int fd = syscall(SYS_userfaultfd, 0);
+
+	if (fd < 0 || ioctl(fd, UFFDIO_API, &api) || ioctl(fd, UFFDIO_REGISTER, &range))
+		SKIP(return, "needs userfaultfd with write protection");
+
+	ASSERT_EQ(try_populate(self->mem, self->size), 0);
+	expect_serial(_metadata, self->before);
+}
+
+/* For a prefault that is cut short. */
+static size_t endless_size(void)
+{
+	return read_key("MemTotal:", "/proc/meminfo") / 1024 / 4 * MIB;
+}
+
+static bool helpers_have_started(long usec_before)
+{
+	return eventually(padata_stat("helper_usec") > usec_before);
+}
+
+TEST_F_TIMEOUT(prefault, sigkill, TIMEOUT)
+{
+	size_t size = endless_size();
+	long usec = padata_stat("helper_usec");
+	struct rusage usage;
+	struct child child;
+	int status;
+
+	if (child_start(&child)) {
+		child_pause(&child);
+		_exit(try_populate(map_anon(size, false), size));
+	}
+
+	child_resume(&child);
+	EXPECT_TRUE(helpers_have_started(usec));
+	kill(child.pid, SIGKILL);
+	ASSERT_EQ(wait4(child.pid, &status, 0, &usage), child.pid);
+	EXPECT_EQ(status, SIGKILL);
+	EXPECT_LT(usage.ru_maxrss, size / 1024 * 3 / 4);
+	expect_freed(_metadata, self->before, 0);
+}
+
+static atomic_bool stop;
+
+static void take_mmap_lock_for_write(void)
+{
+	must(!munmap(mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PAGE),
+	     "mmap");
+}
+
+static void *keep_writing(void *unused)
+{
+	while (!stop)
+		take_mmap_lock_for_write();
+	return NULL;
+}
+
+TEST_F_TIMEOUT(prefault, beside_a_writer, TIMEOUT)
+{
+	pthread_t thread;
+
+	ASSERT_EQ(pthread_create(&thread, NULL, keep_writing, NULL), 0);
+	EXPECT_EQ(try_populate(self->mem, self->size), 0);
+	stop = true;
+	pthread_join(thread, NULL);
+	EXPECT_EQ(resident(self->mem, self->size), self->size);
+}
+
+static void *spin(void *unused)
+{
+	while (!stop)
+		;
+	return NULL;
+}
+
+static void *populate_endlessly(void *unused)
+{
+	try_populate(map_anon(endless_size(), false), endless_size());
+	stop = true;
+	return NULL;
+}
+
+TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
+{
+	long loans, usec = padata_stat("helper_usec");
+	pthread_t thread;
+	struct child hog;
+
+	/* Starting a thread takes the lock too, so another process starves the helpers. */
+	if (child_start(&hog)) {
+		child_pause(&hog);
+		for (long i = sysconf(_SC_NPROCESSORS_ONLN); i > 1; i--)
+			pthread_create(&thread, NULL, spin, NULL);
+		child_resume(&hog);
+		spin(NULL);
+	}
+
+	ASSERT_EQ(pthread_create(&thread, NULL, populate_endlessly, NULL), 0);
+	EXPECT_TRUE(helpers_have_started(usec));
+	loans = padata_stat("loans");
+	child_resume(&hog);
+	child_await_pause(&hog);
+
+	take_mmap_lock_for_write();
+	EXPECT_FALSE(stop);
+	EXPECT_GT(padata_stat("loans"), loans);
+
+	kill(hog.pid, SIGKILL);
+	child_wait(&hog);
+}
+
+TEST_HARNESS_MAIN
