@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from .. import guest
 from ..common import positive_option, selected, step
-from . import contention, deferred_init, kinds, placement, scaling, teardown
+from . import contention, deferred_init, kinds, placement, scaling, taking, teardown
 from .report import TABLES
 
 BENCHMARKS: dict[str, Callable[[int], str]] = {
@@ -21,7 +21,13 @@ BENCHMARKS: dict[str, Callable[[int], str]] = {
     "work": teardown.instructions,
     "locks": scaling.locks,
     "placement": placement.shares,
-    "contention": contention.times,
+    "contention": contention.unmapping,
+    "prefault": taking.prefault,
+    "pin": taking.pinning,
+    "pin-contention": contention.pinning,
+    "hugetlbfs": taking.huge_pages,
+    "pmem": taking.persistent_memory,
+    "small": taking.small,
 }
 
 

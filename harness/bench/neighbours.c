@@ -2,6 +2,7 @@
 /*
  * Other processes that want the CPUs meanwhile.
  *
+ * BUSY says how many CPUs they keep busy. If it is not set, all of this does nothing.
  * If NEIGHBOURS names a cgroup.procs file they run in that cgroup, and each CPU
  * also gets one that sleeps and notes how late it wakes.
  */
@@ -19,6 +20,7 @@
 
 static pid_t pids[2 * CPU_SETSIZE];
 static int nr_pids;
+static int64_t cpu_ns_before;
 
 static struct {
 	atomic_bool watched;
@@ -61,20 +63,26 @@ static void start_neighbour(int cpu, void (*repeat)(void))
 	pids[nr_pids++] = pid;
 }
 
-void start_neighbours(int nr_busy)
+void start_neighbours(void)
 {
+	if (!getenv("BUSY"))
+		return;
+
+	if (mem && madvise(mem, size, MADV_DONTFORK))
+		err(1, "MADV_DONTFORK");
+
 	wakeups = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (wakeups == MAP_FAILED)
 		err(1, "mmap");
 
-	for (int cpu = 0; cpu < nr_busy; cpu++)
+	for (int cpu = 0; cpu < atoi(getenv("BUSY")) && cpu < CPU_SETSIZE; cpu++)
 		start_neighbour(cpu, spin);
 	for (int cpu = 0; getenv("NEIGHBOURS") && cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
 		start_neighbour(cpu, nap);
 	usleep(200000);
 }
 
-int64_t neighbours_cpu_ns(void)
+static int64_t neighbours_cpu_ns(void)
 {
 	int64_t sum = 0;
 	clockid_t clock;
@@ -87,18 +95,34 @@ int64_t neighbours_cpu_ns(void)
 	return sum;
 }
 
-void watch_wakeups(bool on)
+void watch_neighbours(void)
 {
-	wakeups->watched = on;
+	if (!wakeups)
+		return;
+
+	wakeups->watched = true;
+	cpu_ns_before = neighbours_cpu_ns();
 }
 
-/* Returns how late the sleepers woke on average. */
-int64_t stop_neighbours(void)
+void unwatch_neighbours(int64_t *cpu_ns)
 {
+	if (!wakeups)
+		return;
+
+	*cpu_ns = neighbours_cpu_ns() - cpu_ns_before;
+	wakeups->watched = false;
+}
+
+/* Tells how late the sleepers woke on average. */
+void stop_neighbours(int64_t *late_ns)
+{
+	if (!wakeups)
+		return;
+
 	usleep(2 * SLEEP_US);
 	while (nr_pids) {
 		kill(pids[--nr_pids], SIGKILL);
 		waitpid(pids[nr_pids], NULL, 0);
 	}
-	return wakeups->count ? wakeups->late_ns / wakeups->count : 0;
+	*late_ns = wakeups->count ? wakeups->late_ns / wakeups->count : 0;
 }

@@ -20,7 +20,6 @@
 
 #include "teardown.h"
 
-#define SMALL_LOOPS	200
 #define CROWD		200
 #define POOL		"/proc/sys/vm/nr_hugepages"
 
@@ -46,18 +45,22 @@ static __attribute__((noipa)) void window_closes(void)
 	wall_ns += now(CLOCK_MONOTONIC);
 }
 
-static void start(void)
+void start(void)
 {
+	start_neighbours();
 	cpu_ns = -helper_ns();
 	cpu_ns -= now(CLOCK_PROCESS_CPUTIME_ID);
 	window_opens();
+	watch_neighbours();
 }
 
-static void stop(void)
+void stop(void)
 {
+	unwatch_neighbours(&neighbours_ns);
 	window_closes();
 	cpu_ns += now(CLOCK_PROCESS_CPUTIME_ID);
 	cpu_ns += helper_ns();
+	stop_neighbours(&waited_ns);
 }
 
 static int64_t reap(pid_t pid)
@@ -187,6 +190,11 @@ static void do_kill(void)
 	time_children(1, take_with_threads, send_sigkill, NULL);
 }
 
+static void do_kill_pinned(void)
+{
+	time_children(1, take_pinned, send_sigkill, NULL);
+}
+
 static void take_as_victim(void)
 {
 	write_number(VICTIM "memory.max", 2 * size);
@@ -259,40 +267,6 @@ static void do_shrink_pool(void)
 	start();
 	write_number(POOL, 0);
 	stop();
-}
-
-static void munmap_beside(int nr_busy)
-{
-	map();
-	if (madvise(mem, size, MADV_DONTFORK))
-		err(1, "MADV_DONTFORK");
-	populate();
-	start_neighbours(nr_busy);
-
-	start();
-	watch_wakeups(true);
-	neighbours_ns = -neighbours_cpu_ns();
-	unmap();
-	neighbours_ns += neighbours_cpu_ns();
-	watch_wakeups(false);
-	stop();
-
-	waited_ns = stop_neighbours();
-}
-
-static void do_none_busy(void)
-{
-	munmap_beside(0);
-}
-
-static void do_half_busy(void)
-{
-	munmap_beside((sysconf(_SC_NPROCESSORS_ONLN) + 1) / 2);
-}
-
-static void do_all_busy(void)
-{
-	munmap_beside(sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static void map_small(void)
@@ -383,25 +357,6 @@ static void do_small_fork(void)
 	stop();
 }
 
-static void do_populate(void)
-{
-	map();
-	start();
-	populate();
-	stop();
-	unmap();
-}
-
-static void do_random_writes(void)
-{
-	map();
-	start();
-	for (size_t i = 0; i < 8 * size / PAGE; i++)
-		mem[random() % (size / 64) * 64] = 1;
-	stop();
-	unmap();
-}
-
 static const struct {
 	const char *name;
 	void (*run)(void);
@@ -418,13 +373,16 @@ static const struct {
 	{ "shrink-pool", do_shrink_pool },
 	{ "contended", do_contended },
 	{ "workaround", do_workaround },
-	{ "none-busy", do_none_busy },
-	{ "half-busy", do_half_busy },
-	{ "all-busy", do_all_busy },
 	{ "small-map", do_small_map },
 	{ "small-fork", do_small_fork },
 	{ "populate", do_populate },
 	{ "random-writes", do_random_writes },
+	{ "pin", do_pin },
+	{ "small-pin", do_small_pin },
+	{ "kill-pinned", do_kill_pinned },
+	{ "fallocate", do_fallocate },
+	{ "fallocate-1g", do_fallocate_gigantic },
+	{ "enable-pmem", do_enable_pmem },
 };
 
 static size_t parse_count(const char *text)
@@ -444,7 +402,9 @@ static int usage(FILE *to)
 		fprintf(to, " %s", operations[op].name);
 	fputs("\n\nMEMORY:", to);
 	list_memory(to);
-	fputs("\n\nThe kinds of file leave " FILE_NAME " in the current directory.\n", to);
+	fputs("\n\nThe kinds of file leave " FILE_NAME " in the current directory.\n"
+	      "Pinning needs a PCI address in PADATA_TEST_VFIO, and uses iommufd if IOMMUFD\n"
+	      "is set. BUSY=n keeps that many CPUs busy meanwhile.\n", to);
 	return to == stdout ? 0 : 2;
 }
 

@@ -11,6 +11,7 @@
 
 #define PAGE		4096UL
 #define PMD		(512 * PAGE)
+#define SMALL_LOOPS	200
 #define ARRAY_SIZE(a)	(sizeof(a) / sizeof((a)[0]))
 
 /* The file of the kinds of memory that have one, in the current directory. */
@@ -58,9 +59,23 @@ void populate(void);
 void unmap(void);
 
 /* neighbours.c */
-void start_neighbours(int nr_busy);
-int64_t neighbours_cpu_ns(void);
-void watch_wakeups(bool on);
-int64_t stop_neighbours(void);
+void start_neighbours(void);
+void watch_neighbours(void);
+void unwatch_neighbours(int64_t *cpu_ns);
+void stop_neighbours(int64_t *late_ns);
+
+/* take.c */
+void do_populate(void);
+void do_random_writes(void);
+void take_pinned(void);
+void do_pin(void);
+void do_small_pin(void);
+void do_fallocate(void);
+void do_fallocate_gigantic(void);
+void do_enable_pmem(void);
+
+/* teardown.c: what is between these is timed. */
+void start(void);
+void stop(void);
 
 #endif /* BENCH_TEARDOWN_H */

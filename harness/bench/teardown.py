@@ -61,15 +61,18 @@ class Times:
     waited: list[float] = field(default_factory=list)
 
 
-def boot(which: str, name: str, job: str, cpus: int, mib: int, cmdline: str = "") -> guest.Boot:
+def boot(which: str, name: str, job: str, cpus: int, mib: int, cmdline: str = "",
+         qemu_args: Sequence[str] = ()) -> guest.Boot:
     off = "sysctl.kernel.padata_max_helpers=0" if which == OFF else ""
     return guest.Boot(f"bench-{name}-{which.split()[-1]}", kernel.build("bench", which == STOCK),
                       [guest.Node(cpus, mib)], IN_A_CGROUP + job, f"quiet {off} {cmdline}",
-                      [programs.teardown()], timeout=300 + 60 * job.count("teardown"))
+                      [programs.teardown()], qemu_args=qemu_args,
+                      timeout=300 + 60 * job.count("teardown"))
 
 
 def measure(cases: Sequence[Case], kernels: Sequence[str], runs: int, *, icount: bool = False,
-            first: str = WARM_UP, mib: int = 0, cmdline: str = "") -> dict[tuple[Case, str], Times]:
+            first: str = WARM_UP, mib: int = 0, cmdline: str = "",
+            qemu_args: Sequence[str] = ()) -> dict[tuple[Case, str], Times]:
     """Boot the kernels in turn, running every case once in each boot."""
     results: dict[tuple[Case, str], Times] = defaultdict(Times)
     job = first + "".join(case.script() for case in cases)
@@ -77,7 +80,7 @@ def measure(cases: Sequence[Case], kernels: Sequence[str], runs: int, *, icount:
     for run in range(runs):
         step(f"Measuring {len(cases)} cases, round {run + 1} of {runs}")
         for which in kernels:
-            machine = boot(which, "teardown", job, 1 if icount else 2, mib, cmdline)
+            machine = boot(which, "teardown", job, 1 if icount else 2, mib, cmdline, qemu_args)
             text = guest.run(replace(machine, icount=icount)).output
             lines = iter(re.findall(r"^teardown \S+ \S+ \d+ (\d+) (-?\d+) .* (\d+)$", text, re.M))
             for case in cases:
@@ -89,8 +92,9 @@ def measure(cases: Sequence[Case], kernels: Sequence[str], runs: int, *, icount:
 
 
 def timed(title: str, cases: Sequence[Case], runs: int, first: str = WARM_UP, mib: int = 0,
-          cmdline: str = "") -> str:
-    times = measure(cases, KERNELS, runs, first=first, mib=mib, cmdline=cmdline)
+          cmdline: str = "", qemu_args: Sequence[str] = ()) -> str:
+    times = measure(cases, KERNELS, runs, first=first, mib=mib, cmdline=cmdline,
+                    qemu_args=qemu_args)
 
     def rows(case: Case) -> Iterator[list[str]]:
         stock, _, patched = each = [times[case, which] for which in KERNELS]
@@ -125,7 +129,7 @@ def fresh_memory(runs: int) -> str:
     """What the order of the free lists could affect, and helpers that do not exist yet."""
     return timed("Straight after boot", [
         Case("munmap", mib=64), Case("populate", "thp", 1024), Case("random-writes", mib=256),
-    ], runs, first="")
+    ], runs, first="", cmdline="sysctl.vm.populate_threads=1")
 
 
 def instructions(runs: int) -> str:
@@ -136,6 +140,7 @@ def instructions(runs: int) -> str:
         Case("munmap", mglru=False), Case("munmap", "scattered", mglru=False),
         Case("exit", "memfd"), Case("exit", "many-vmas", 1000), Case("munmap", "mlocked"),
         Case("dontneed"), Case("munmap", "dirty-file"), Case("munmap", "clean-file"),
+        Case("munmap", "copied-file"),
     ]
     small = {"64 KiB map and unmap": Case("small-map", repeats=9),
              "fork and exit": Case("small-fork", repeats=9)}

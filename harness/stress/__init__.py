@@ -4,10 +4,11 @@ import random
 import re
 from pathlib import Path
 
-from .. import guest, kernel, programs, series
+from .. import arch, guest, kernel, programs, series
 from ..common import ROOT, Failure, output, positive_option, selected, step
 
 NODES = [guest.Node(cpus=2, mib=3072), guest.Node(cpus=2, mib=1536)]
+PMEM = "memmap=128M!1G"
 
 # The kernels that share the time. x86 offers only these preemption models.
 GUESTS = {
@@ -33,11 +34,15 @@ def run(name: str, seed: int, seconds: int) -> str:
     config, cmdline = GUESTS[name]
     built = kernel.build(config)
     step(f"Stressing the {config} kernel ({name}) for {seconds} s with seed {seed}")
-    job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK
+    devices = arch.current() == arch.X86_64
+    job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK + devices * guest.VFIO
            + (ROOT / "harness/stress/job.sh").read_text())
-    boot = guest.Boot(f"stress-{name}", built, NODES, job, f"movablecore=640M {cmdline}",
-                      [programs.build("stress/worker", "stress/area", "stress/users")],
-                      timeout=seconds + 900, tolerated="BUG: KCSAN")
+    worker = programs.build("stress/worker", "stress/area", "stress/take", "stress/users",
+                            programs.VFIO)
+    boot = guest.Boot(f"stress-{name}", built, NODES, job,
+                      f"movablecore=640M {devices * PMEM} {cmdline}", [worker],
+                      qemu_args=devices * guest.VFIO_MACHINE, timeout=seconds + 900,
+                      tolerated="BUG: KCSAN")
     try:
         result = guest.run(boot)
         if config == "races" and "kcsan: enabled early" not in result.console:

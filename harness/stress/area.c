@@ -76,6 +76,8 @@ void build(bool may_be_shared)
 	map_kind();
 	if (below(2))
 		madvise(AREA + below(size / PAGE / 2) * PAGE, size, MADV_HUGEPAGE);
+	if (below(2))
+		madvise(AREA, size, below(4) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 	fill();
 
 	for (int i = below(6); i; i--) {

@@ -5,6 +5,7 @@ cgroups=/sys/fs/cgroup
 debug=/sys/kernel/debug
 
 echo 512 >$debug/unmap_min_pages
+echo 640 >$debug/populate_min_pages
 echo 64 >$debug/release_bulk_min_pages
 mkdir /disk
 mount -t ext4 /dev/zram1 /disk
@@ -94,8 +95,13 @@ cycle() {
 	echo "$3" >"$1"
 }
 
+enable_pmem_again() {
+	echo namespace0.0 >/sys/bus/nd/drivers/nd_pmem/unbind
+	echo namespace0.0 >/sys/bus/nd/drivers/nd_pmem/bind
+}
+
 trouble() {
-	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17
 	# shellcheck disable=SC2086 # The list of memory blocks is meant to be split.
 	case $pick in
 	1) echo 1 >/proc/sys/vm/compact_memory ;;
@@ -113,6 +119,8 @@ trouble() {
 	13) set_to_any /sys/kernel/mm/lru_gen/enabled y y n ;;
 	14) replace_cgroup ;;
 	15) set_to_any /proc/sys/vm/nr_hugepages 0 0 8 ;;
+	16) set_to_any /proc/sys/vm/populate_threads 0 0 0 1 2 ;;
+	17) enable_pmem_again ;;
 	esac
 }
 

@@ -138,7 +138,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(16)) {
+	switch (below(20)) {
 	case 0 ... 3:
 		build(true);
 		remove_middle(false);
@@ -159,6 +159,16 @@ static void one_round(void)
 		break;
 	case 11:
 		build_hugetlb();
+		break;
+	case 12:
+		allocate_hugetlb();
+		break;
+	case 13 ... 14:
+		prefault_while_unmapping();
+		break;
+	case 15:
+		build(true);
+		pin_and_drop();
 		break;
 	default:
 		build(true);

@@ -30,6 +30,11 @@ void build_hugetlb(void);
 void check(const char *from, size_t len);
 void remove_middle(bool others_read_it);
 
+/* take.c: taking it. */
+void allocate_hugetlb(void);
+void prefault_while_unmapping(void);
+void pin_and_drop(void);
+
 /* users.c: threads that use it meanwhile. */
 void start_user(void);
 void stop_user(void);

@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Take memory in parallel. Any of it may fail, as allocations are being made to.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "../../tools/testing/selftests/padata/vfio.h"
+#include "worker.h"
+
+#define RW	(PROT_READ | PROT_WRITE)
+
+static void check_zero(const char *from, size_t len)
+{
+	for (const char *page = from; page < from + len; page += PAGE)
+		if (*(const uint64_t *)page)
+			errx(1, "new page %p holds %#lx", page, *(const uint64_t *)page);
+}
+
+void allocate_hugetlb(void)
+{
+	int fd = memfd_create("area", MFD_HUGETLB);
+
+	size = (2 + below(10)) * 2 * MIB;
+	if (!fallocate(fd, 0, 0, size) &&
+	    mmap(AREA, size, RW, MAP_SHARED | MAP_FIXED, fd, 0) == AREA &&
+	    !madvise(AREA, size, MADV_POPULATE_WRITE))
+		check_zero(AREA, size);
+}
+
+static void *prefault(void *lock)
+{
+	if (lock)
+		mlock(AREA, size);
+	else
+		madvise(AREA, size, MADV_POPULATE_WRITE);
+	return NULL;
+}
+
+/* Change the mapping under the helpers. A part that is made inaccessible must stay empty. */
+void prefault_while_unmapping(void)
+{
+	unsigned char present[MIB / PAGE];
+	pthread_t thread;
+	char *part;
+
+	size = (8 + below(16)) * MIB;
+	part = AREA + below((size - MIB) / PAGE) * PAGE;
+	if (mmap(AREA, size, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != AREA ||
+	    pthread_create(&thread, NULL, prefault, (void *)below(2)))
+		err(1, "starting to prefault");
+
+	usleep(below(300000));
+	if (mmap(part, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != part)
+		err(1, "mmap");
+	pthread_join(thread, NULL);
+
+	if (mincore(part, MIB, present))
+		err(1, "mincore");
+	for (size_t i = 0; i < sizeof(present); i++)
+		if (present[i] & 1)
+			errx(1, "page %p was faulted in after it was replaced", part + i * PAGE);
+	check_zero(AREA, part - AREA);
+}
+
+/* Pin the area with new memory after it. Only one worker at a time gets the device. */
+void pin_and_drop(void)
+{
+	size_t more = (4 + below(8)) * MIB;
+	struct vfio vfio;
+
+	if (mmap(AREA + size, more, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+	    MAP_FAILED ||
+	    !vfio_open(&vfio, below(2) ? VFIO_TYPE1 : VFIO_IOMMUFD) ||
+	    !vfio_map(&vfio, AREA, size + more))
+		return;
+
+	if (below(2))
+		munmap(AREA + size, more);
+	if (below(2) && !vfio_unmap(&vfio, size + more))
+		err(1, "unpinning");
+	check(AREA, size);
+}
