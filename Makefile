@@ -6,18 +6,21 @@ PYTHON ?= /usr/bin/python3
 # These reach the harness as text, through the environment.
 override KERNEL := $(value KERNEL)
 override ONLY := $(value ONLY)
-export KERNEL ONLY ACCEL RUNS SEED DURATION
+override CONFIG := $(value CONFIG)
+export KERNEL ONLY CONFIG ARCH ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-TARGETS := demo test bench teardown stress upstream-tests lint portability patches apply \
-	tree save discard
+TARGETS := demo test bench teardown deb stress upstream-tests lint portability patches \
+	apply tree save discard
 .PHONY: help clean $(TARGETS)
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 	@echo
 	@echo 'KERNEL=path  a kernel tree or tarball to use instead of downloading one'
+	@echo 'CONFIG=path  the kernel config for make deb, such as one in /boot'
+	@echo 'ARCH=arm64   cross-build for make test or make teardown'
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
 	@echo 'ONLY=name    run only the tests, checks, benchmarks or stress guests with this name'
 	@echo 'RUNS=n       timed runs of each benchmark'
@@ -27,10 +30,11 @@ demo: ## Build a patched kernel, boot it, and compare serial with parallel
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure the patched kernel beside the stock one
 teardown: ## Build the static teardown benchmark, to run on any kernel
+deb: ## Build Debian packages of the kernel and its tests in build/deb/
 stress: ## Race large unmaps against reclaim, hotplug and more
 upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stock and patched
 lint: ## Run the static checks
-portability: ## Build for other architectures, compilers and configs, and every commit
+portability: ## Check other configs and compilers, every commit, and installing
 patches: ## Write the series to build/patches/
 apply: ## Apply the series to the tree in KERNEL=
 tree: ## Assemble the patched tree in build/patched/linux/
@@ -42,5 +46,6 @@ $(TARGETS):
 	@$(PYTHON) -m harness $@
 
 clean: ## Remove what was built, but keep the download and the trees
-	rm -rf build/*/debug build/*/bench build/*/races build/*/lint build/*/port-*
-	rm -rf build/checked build/commits build/guest build/logs build/patches build/tables
+	rm -rf build/*/debug* build/*/deb build/*/deb-own build/*/bench build/*/races build/*/lint build/*/port-*
+	rm -rf build/checked build/commits build/debian build/guest* build/logs build/patches
+	rm -rf build/deb build/tables

@@ -4,7 +4,8 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import apply, bench, demo, guest, kernel, lint, portability, programs, stress, tree, upstream
+from . import (apply, arch, bench, deb, demo, guest, kernel, lint, portability, programs, stress,
+               tree, upstream)
 from .common import ROOT, Failure, step
 
 
@@ -13,8 +14,11 @@ def test() -> None:
     kernel.build("debug")
     programs.selftests()
     step("Running the tests")
-    os.execv(sys.executable, [sys.executable, "-m", "pytest", str(ROOT / "tests"),
-                              "-k", os.environ.get("ONLY", "")])
+    # The others test the harness, or look into an x86 guest from outside.
+    names = ["."] if arch.current() == arch.X86_64 else [
+        "test_kunit.py", "test_boot.py", "test_selftests.py"]
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", "-k", os.environ.get("ONLY", ""),
+                              *(str(ROOT / "tests" / name) for name in names)])
 
 
 TARGETS: dict[str, Callable[[], object]] = {
@@ -23,6 +27,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "bench": bench.main,
     "teardown": lambda: step(f"Built {programs.teardown()}"),
     "stress": stress.main,
+    "deb": deb.main,
     "upstream-tests": upstream.main,
     "lint": lint.main,
     "portability": portability.main,
@@ -34,8 +39,17 @@ TARGETS: dict[str, Callable[[], object]] = {
 }
 
 
+def check_arch(target: str) -> None:
+    if target in ("patches", "apply", "tree", "save", "discard"):
+        # Kernel developers export it, and these work for every architecture.
+        os.environ.pop("ARCH", None)
+    elif arch.current() != arch.X86_64 and target not in ("test", "teardown"):
+        raise Failure(f"make {target} is only for x86-64")
+
+
 def main() -> None:
     try:
+        check_arch(sys.argv[1])
         guest.accel()
         TARGETS[sys.argv[1]]()
     except (Failure, OSError) as failure:

@@ -17,7 +17,7 @@ Command = Sequence[str | Path]
 # What our own make and the user's shell must not pass on to Kbuild or git.
 NOT_INHERITED = {
     "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "KBUILD_OUTPUT",
-    "KCONFIG_CONFIG", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE",
+    "KCONFIG_CONFIG", "ARCH", "CROSS_COMPILE", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE",
 }
 PROGRESS_SECONDS = 60
 

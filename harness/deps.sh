@@ -6,18 +6,27 @@ packages=(python3 git)
 source=(xz-utils debian-archive-keyring)
 build=(gcc libc6-dev make flex bison bc perl libelf-dev lz4 ccache)
 boot=(qemu-system-x86 busybox-static cpio)
+deb=(build-essential debhelper kmod libdw-dev libssl-dev rsync pahole zstd)
 
 case $1 in
 apply) ;;
 teardown) packages+=(gcc libc6-dev) ;;
 patches | tree | save | discard) packages+=("${source[@]}") ;;
 lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf python3-ply python3-git) ;;
-portability) packages+=("${source[@]}" "${build[@]}" clang-19 lld-19 llvm-19
-	gcc-aarch64-linux-gnu python3-sphinx python3-yaml) ;;
+deb) packages+=("${source[@]}" "${build[@]}" "${deb[@]}") ;;
+portability) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" "${deb[@]}" clang-19 lld-19 llvm-19
+	gcc-aarch64-linux-gnu python3-sphinx python3-yaml debootstrap fdisk e2fsprogs) ;;
 test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest gnuplot-nox) ;;
 upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
 esac
+
+if [[ ${ARCH-} =~ [aA]([rR][mM]|arch)64 ]]; then
+	case $1 in
+	test) packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-system-arm) ;;
+	teardown) packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross) ;;
+	esac
+fi
 
 if ! command -v dpkg-query >/dev/null; then
 	echo "This is not Debian; assuming you have the equivalents of: ${packages[*]}" >&2

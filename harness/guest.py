@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import kernel
+from . import arch, kernel, programs
 from .common import BUILD, LOGS, ROOT, Failure, environment, output, step
 
 TROUBLE = re.compile(
@@ -33,6 +33,15 @@ DISK = """
     echo 3G >/sys/block/zram1/disksize
     mke2fs -b 4096 -i 4194304 /dev/zram1 >/dev/null
 """
+
+# For x86-64 guests: a device behind an IOMMU, and what gives it to VFIO.
+VFIO_MACHINE = ("-machine", "q35", "-device", "intel-iommu,intremap=on",
+                "-device", "edu,addr=04.0,dma_mask=0xffffffffff")
+VFIO = """
+    export PADATA_TEST_VFIO=0000:00:04.0
+    echo 1234 11e8 >/sys/bus/pci/drivers/vfio-pci/new_id
+"""
+NEWER_CPU = ("-cpu", "qemu64,+pdpe1gb,+xsave,+pku")
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class Boot:
     timeout: int = 300
     # The start of a kind of warning that the caller judges for itself.
     tolerated: str | None = None
+    # An image to boot instead of the kernel. The initramfs is then its second disk.
+    disk: Path | None = None
 
     @property
     def console_log(self) -> Path:
@@ -83,16 +94,18 @@ def accel() -> str:
     name = os.environ.get("ACCEL", "").strip().lower() or "tcg"
     if name not in ("tcg", "kvm"):
         raise Failure(f"ACCEL={name} is neither tcg nor kvm")
+    if name == "kvm" and arch.current() != arch.X86_64:
+        raise Failure("ACCEL=kvm is only for x86-64 guests")
     return name
 
 
 def machine_args(boot: Boot) -> list[str]:
     if boot.icount:
-        args = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", "qemu64"]
+        args = ["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", arch.current().cpu]
     elif accel() == "kvm":
         args = ["-accel", "kvm", "-cpu", "host,la57=off"]
     else:
-        args = ["-accel", "tcg,thread=multi", "-cpu", "qemu64"]
+        args = ["-accel", "tcg,thread=multi", "-cpu", arch.current().cpu]
 
     # x86 warns if the cores of one socket are on different nodes.
     cpus = sum(node.cpus for node in boot.nodes)
@@ -117,13 +130,21 @@ def initramfs(boot: Boot, scratch: Path) -> Path:
     root = scratch / "root"
     (root / "bin").mkdir(parents=True)
     shutil.copy(ROOT / "harness/init.sh", root / "init")
-    for program in (Path("/bin/busybox"), *boot.programs):
+    for program in (programs.busybox(), *boot.programs):
         shutil.copy(program, root / "bin")
     (root / "job").write_text(boot.job)
     archive = scratch / "initramfs.cpio"
     output(["cpio", "-o", "-H", "newc", "-R", "0:0", "-F", archive], cwd=root,
            stdin="".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*"))))
     return archive
+
+
+def boot_args(boot: Boot, archive: Path) -> list[str | Path]:
+    if boot.disk:
+        return [arg for path in (boot.disk, archive)
+                for arg in ("-drive", f"file={str(path).replace(',', ',,')},format=raw,if=virtio")]
+    return ["-kernel", kernel.image(boot.kernel), "-initrd", archive,
+            "-append", f"{arch.current().cmdline} panic=-1 {boot.cmdline}"]
 
 
 @contextlib.contextmanager
@@ -134,11 +155,11 @@ def started(boot: Boot) -> Iterator[subprocess.Popen[str]]:
         log.write_text("")
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         command: list[str | Path] = [
-            "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none",
-            "-no-reboot", *machine_args(boot), *boot.qemu_args,
-            "-serial", f"file:{boot.console_log}", "-serial", f"file:{boot.output_log}",
-            "-kernel", kernel.image(boot.kernel), "-initrd", initramfs(boot, Path(scratch)),
-            "-append", f"console=ttyS0 panic=-1 tsc=reliable no_timer_check {boot.cmdline}"]
+            arch.current().qemu, "-nodefaults", "-no-user-config", "-display", "none",
+            "-no-reboot", *machine_args(boot), "-serial", f"file:{boot.console_log}",
+            "-chardev", f"file,id=output,path={str(boot.output_log).replace(',', ',,')}",
+            *arch.current().machine, *boot.qemu_args,
+            *boot_args(boot, initramfs(boot, Path(scratch)))]
         with subprocess.Popen(command, env=environment(), text=True, stdin=subprocess.PIPE,
                               stdout=subprocess.PIPE, stderr=subprocess.PIPE) as qemu:
             try:

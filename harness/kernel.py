@@ -5,23 +5,27 @@ import os
 import re
 from pathlib import Path
 
-from . import tree
+from . import arch, tree
 from .common import ROOT, Failure, logged
 
 CONFIGS = ROOT / "harness/configs"
 
 FRAGMENTS = {
-    "bench": ["guest", "x86_64", "pcrypt"],
-    "debug": ["guest", "x86_64", "stress", "debug"],
-    "races": ["guest", "x86_64", "stress", "races"],
+    "bench": ["guest", "x86_64", "devices", "pcrypt"],
+    "debug": ["guest", "x86_64", "devices", "stress", "debug"],
+    "races": ["guest", "x86_64", "devices", "stress", "races"],
+    "debug-arm64": ["guest", "arm64", "stress", "debug"],
+    "deb": ["guest", "x86_64", "deb"],
 }
 
 
 def make(what: str, src: Path, config: str, *args: str, label: str = "build") -> str:
+    target = arch.current()
     return logged(
         what, f"{src.parent.name}-{config}-{label}",
         ["make", f"-j{len(os.sched_getaffinity(0))}", f"O={src.parent / config}",
-         "ARCH=x86_64", "CC=ccache gcc", "LOCALVERSION=", "-k", *args],
+         f"ARCH={target.name}", f"CROSS_COMPILE={target.cross}", f"CC=ccache {target.cross}gcc",
+         "LOCALVERSION=", "-k", *args],
         cwd=src,
         # With these, ccache serves every clone, and a miss is preprocessed only once.
         env={"CCACHE_BASEDIR": str(src.parent), "CCACHE_NOHASHDIR": "1", "CCACHE_DEPEND": "1",
@@ -33,6 +37,18 @@ def options(text: str) -> dict[str, str]:
     """The options in a config. The last mention of each one counts."""
     pattern = r"^(?:(CONFIG_\w+)=(.*)|# (CONFIG_\w+) is not set)$"
     return {on or off: value or "n" for on, value, off in re.findall(pattern, text, re.M)}
+
+
+def config_text(wanted: dict[str, str]) -> str:
+    return "".join(f"# {name} is not set\n" if value == "n" else f"{name}={value}\n"
+                   for name, value in wanted.items())
+
+
+def check_accepted(out: Path, wanted: dict[str, str]) -> None:
+    actual = options((out / ".config").read_text())
+    lost = [name for name, value in wanted.items() if actual.get(name, "n") != value]
+    if lost:
+        raise Failure(f"Kconfig did not accept {', '.join(lost)}; see {out}/.config")
 
 
 def fragments(src: Path, config: str) -> dict[str, str]:
@@ -52,7 +68,7 @@ def configure(src: Path, config: str, wanted: dict[str, str], *args: str) -> Non
 
     out = src.parent / config
     out.mkdir(exist_ok=True)
-    text = "".join(f"{name}={value}\n" for name, value in (tiny | wanted).items())
+    text = config_text(tiny | wanted)
     done = out / "configured"
     if done.exists() and done.read_text() == text:
         return
@@ -60,16 +76,14 @@ def configure(src: Path, config: str, wanted: dict[str, str], *args: str) -> Non
     (out / "wanted.config").write_text(text)
     make(f"Configuring the {src.parent.name} {config} kernel", src, config, *args,
          f"KCONFIG_ALLCONFIG={out}/wanted.config", "allnoconfig", label="config")
-    actual = options((out / ".config").read_text())
-    lost = [name for name, value in wanted.items() if actual.get(name, "n") != value]
-    if lost:
-        raise Failure(f"Kconfig did not accept {', '.join(lost)}; see {out}/.config")
+    check_accepted(out, wanted)
     done.write_text(text)
 
 
 def build(config: str, stock: bool = False) -> Path:
     """Build a kernel and return its build directory."""
-    return build_once(config, stock)
+    target = arch.current()
+    return build_once(config if target == arch.X86_64 else f"{config}-{target.name}", stock)
 
 
 @functools.cache
@@ -77,9 +91,10 @@ def build_once(config: str, stock: bool) -> Path:
     src = tree.stock() if stock else tree.patched()
     configure(src, config, fragments(src, config))
     make(f"Building the {src.parent.name} {config} kernel "
-         "(the first time, 10 to 25 minutes on two cores)", src, config, "bzImage")
+         "(the first time, 5 to 25 minutes on two cores)", src, config,
+         Path(arch.current().image).name)
     return src.parent / config
 
 
 def image(build_dir: Path) -> Path:
-    return build_dir / "arch/x86/boot/bzImage"
+    return build_dir / arch.current().image

@@ -1,4 +1,4 @@
-"""make portability: the builds that are too slow for make lint."""
+"""make portability: the builds and checks that are too slow for CI."""
 
 import re
 import shutil
@@ -7,13 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from . import kernel, lint, tree
+from . import install_check, kernel, lint, tree
 from .common import BUILD, Failure, selected, step
 from .series import git
 
-FEATURES = "SMP PADATA_MT DEFERRED_STRUCT_PAGE_INIT PARALLEL_UNMAP SPARSEMEM_VMEMMAP "
+FEATURES = "SMP PADATA_MT DEFERRED_STRUCT_PAGE_INIT PARALLEL_UNMAP PARALLEL_POPULATE "
 USUAL = ("BLOCK SWAP CGROUPS MEMCG CGROUP_SCHED FAIR_GROUP_SCHED CFS_BANDWIDTH CPUSETS SHMEM "
          "TRANSPARENT_HUGEPAGE HUGETLBFS LRU_GEN PROC_FS SYSCTL SYSFS ADVISE_SYSCALLS ")
+DEVICES = ("SPARSEMEM_VMEMMAP MEMORY_HOTPLUG MEMORY_HOTREMOVE ZONE_DEVICE IOMMU_SUPPORT IOMMUFD "
+           "VFIO VFIO_GROUP VFIO_CONTAINER VFIO_IOMMU_TYPE1 ")
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,13 @@ class Build:
 
 
 BUILDS = {
-    "i386": Build("SMP PADATA_MT " + USUAL + "M686 HIGHMEM4G", ("ARCH=i386",)),
+    "i386": Build("SMP PADATA_MT PARALLEL_POPULATE " + USUAL + "M686 HIGHMEM4G", ("ARCH=i386",)),
     "no-smp": Build("64BIT " + USUAL.replace("CPUSETS ", "")),
-    "options-off": Build("64BIT SMP NUMA " + USUAL),
+    "options-off": Build("64BIT SMP NUMA " + USUAL + DEVICES),
     "no-numa-memcg-swap-thp": Build("64BIT " + FEATURES),
-    "clang": Build("64BIT NUMA " + FEATURES + USUAL, ("LLVM=-19", "CC=ccache clang-19")),
-    "arm64": Build("NUMA " + FEATURES + USUAL, (
+    "clang": Build("64BIT NUMA " + FEATURES + USUAL + DEVICES,
+                   ("LLVM=-19", "CC=ccache clang-19")),
+    "arm64": Build("NUMA " + FEATURES + USUAL + DEVICES, (
         "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc")),
 }
 
@@ -58,7 +61,7 @@ def every_commit() -> None:
     for number, commit in enumerate(commits, 1):
         git(src, "checkout", "-q", commit)
         known = git(src, "grep", "-h", "^config ", "--", "mm/Kconfig", "kernel/padata_mt").split()
-        later = {"PADATA_MT", "PARALLEL_UNMAP"} - set(known)
+        later = {"PADATA_MT", "PARALLEL_UNMAP", "PARALLEL_POPULATE"} - set(known)
         options = [name for name in BUILDS["clang"].options.split() if name not in later]
         kernel.configure(src, "port", wanted(" ".join(options)))
         log = kernel.make(f"Building commit {number} of {len(commits)}", src, "port", "vmlinux")
@@ -83,7 +86,8 @@ def sphinx() -> None:
 
 def main() -> None:
     checks: dict[str, Callable[[], None]] = {name: partial(link, name) for name in BUILDS}
-    checks |= {"sphinx": sphinx, "commits": every_commit}
+    checks |= {"sphinx": sphinx, "commits": every_commit,
+               "deb-small": install_check.small, "deb-debian": install_check.debian}
     for name in selected(list(checks)):
         checks[name]()
-    step("Everything built without warnings")
+    step("All checks passed")

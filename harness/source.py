@@ -51,25 +51,47 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def apt_source(package: str, directory: Path) -> None:
-    """Download a source package, without root and with apt state of our own."""
-    pin = PINS[package]
-    mirrors = output(["apt-get", "indextargets", "--format", "$(REPO_URI)",
-                      "Label: Debian"]).split() or ["https://deb.debian.org/debian"]
+def mirror() -> str:
+    mirrors = output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"])
+    return (mirrors.split() or ["https://deb.debian.org/debian"])[0]
+
+
+def private_apt(directory: Path, kind: str, suite: str, *options: str) -> list[str]:
+    """An apt-get that needs no root, as it has its state in this directory."""
     for name in ("lists/partial", "cache/archives/partial", "parts"):
         (directory / name).mkdir(parents=True)
-    # The pinned checksum vouches for the tarball, so an older keyring will do.
-    (directory / "sources.list").write_text(
-        f"deb-src [trusted=yes] {mirrors[0]} {pin['suite']} main\n")
+    (directory / "sources.list").write_text(f"{kind} {mirror()} {suite} main\n")
     apt = ["apt-get", "-o", f"Dir::Etc::SourceList={directory}/sources.list",
            "-o", f"Dir::Etc::SourceParts={directory}/parts",
            "-o", f"Dir::State::Lists={directory}/lists",
-           "-o", f"Dir::Cache={directory}/cache"]
-    logged(f"Reading Debian's {pin['suite']} index", f"{package}-index",
-           [*apt, "--error-on=any", "update"])
+           "-o", f"Dir::Cache={directory}/cache", *options]
+    logged(f"Reading Debian's {suite} index", f"{suite}-index", [*apt, "--error-on=any", "update"])
+    return apt
+
+
+def apt_source(package: str, directory: Path) -> None:
+    pin = PINS[package]
+    # The pinned checksum vouches for the tarball, so an older keyring will do.
+    apt = private_apt(directory, "deb-src [trusted=yes]", pin["suite"])
     logged(f"Downloading {package} {pin['version']}", f"{package}-download",
            [*apt, "source", "--download-only", f"{package}={pin['package_version']}"],
            cwd=directory)
+
+
+def foreign_package(package: str, architecture: str) -> Path:
+    """The files of a Debian package for another architecture."""
+    target = DOWNLOADS / f"{package}-{architecture}"
+    if not target.exists():
+        DOWNLOADS.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=DOWNLOADS) as name:
+            scratch = Path(name)
+            apt = private_apt(scratch, f"deb [arch={architecture}]", "bookworm",
+                              "-o", f"APT::Architectures::={architecture}")
+            logged(f"Downloading {package} for {architecture}", f"{package}-download",
+                   [*apt, "download", f"{package}:{architecture}"], cwd=scratch)
+            output(["dpkg-deb", "-x", *scratch.glob("*.deb"), scratch / "files"])
+            (scratch / "files").rename(target)
+    return target
 
 
 def download(package: str) -> Path:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import guest, kernel, programs, tree
+from . import guest, kernel, tree
 from .bench.report import table
-from .common import Failure, logged, step
+from .common import BUILD, Failure, logged, step
 
-OUT = programs.OUT / "upstream"
+OUT = BUILD / "guest/upstream"
 NODES = [guest.Node(cpus=1, mib=2048), guest.Node(cpus=1, mib=2048)]
 
 # Some of the tests are endurance runs. What they print in this time still counts.

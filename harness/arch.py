@@ -1,0 +1,37 @@
+"""The architectures that guests can have, and the one that ARCH= asks for."""
+
+import os
+from dataclasses import dataclass
+
+from .common import Failure
+
+
+@dataclass(frozen=True)
+class Arch:
+    name: str
+    # The prefix of its compiler, and where Kbuild leaves the kernel.
+    cross: str
+    image: str
+    qemu: str
+    cpu: str
+    cmdline: str
+    machine: tuple[str, ...]
+
+
+# On both, the console is the first serial port, and the guest's ttyS1 is "output".
+X86_64 = Arch("x86_64", "", "arch/x86/boot/bzImage", "qemu-system-x86_64", "qemu64",
+              "console=ttyS0 tsc=reliable no_timer_check", ("-serial", "chardev:output"))
+ARM64 = Arch("arm64", "aarch64-linux-gnu-", "arch/arm64/boot/Image", "qemu-system-aarch64",
+             "cortex-a72", "console=ttyAMA0",
+             ("-machine", "virt,gic-version=3", "-chardev", "null,id=unused",
+              "-device", "pci-serial-2x,chardev1=unused,chardev2=output"))
+
+NAMES = {"": X86_64, "x86": X86_64, "x86_64": X86_64, "amd64": X86_64,
+         "arm64": ARM64, "aarch64": ARM64}
+
+
+def current() -> Arch:
+    name = os.environ.get("ARCH", "").strip().lower()
+    if name not in NAMES:
+        raise Failure(f"ARCH={name} is neither x86_64 nor arm64")
+    return NAMES[name]

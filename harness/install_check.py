@@ -1,0 +1,95 @@
+"""Install the packages in Debian, boot them through GRUB, test them and remove them."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import deb, guest, kernel, programs, source
+from .common import BUILD, ROOT, Failure, logged, output, step
+
+DEBIAN = BUILD / "debian"
+DISK = DEBIAN / "disk"
+
+# The modules that stay. Those that are built in do, but for debug info.
+NEEDED = re.compile(r"CONFIG_(VIRTIO|VIRTIO_PCI\w*|VIRTIO_BLK|EXT4_FS|AUTOFS_FS|CRYPTO_CRC32C)$")
+
+# The way back, as docs/installing.md gives it.
+BOOT_DEBIANS_KERNEL = """
+    entry=$(grep -o "gnulinux-[^']*-amd64-advanced-[^']*" /boot/grub/grub.cfg | head -n 1)
+    grub-reboot "1>$entry"
+"""
+
+
+def trimmed_config() -> Path:
+    options = kernel.options((DEBIAN / "config").read_text())
+    options |= {name: "n" for name, value in options.items()
+                if value == "m" and not NEEDED.match(name) or name.startswith("CONFIG_DEBUG_INFO")}
+    path = DEBIAN / "trimmed.config"
+    path.write_text(kernel.config_text(options | {"CONFIG_DEBUG_INFO_NONE": "y"}))
+    return path
+
+
+def boot(name: str, job: str, files: Sequence[Path] = (), *qemu_args: str) -> tuple[str, str]:
+    """The kernel that came up, and what the job printed."""
+    step(f"Booting Debian to {name}")
+    text = guest.run(guest.Boot(
+        f"debian-{name}", DEBIAN, [guest.Node(2, 3072)] * 2, "uname -r\n" + job, programs=files,
+        qemu_args=qemu_args, timeout=3600, disk=DISK)).output
+    return text.split("\n", 1)[0].strip(), text
+
+
+def fresh_disk() -> str:
+    """Returns the release of Debian's own kernel."""
+    if not (DEBIAN / "image").exists():
+        DEBIAN.mkdir(parents=True, exist_ok=True)
+        logged("Making a Debian image, which needs root", "debian-image",
+               [*(["sudo"] if os.geteuid() else []), ROOT / "harness/debian-image.sh", DEBIAN,
+                source.mirror()])
+    output(["cp", "--sparse=always", DEBIAN / "image", DISK])
+    return boot("install-grub", "grub-install /dev/vda; update-grub", (),
+                "-kernel", f"{DEBIAN}/vmlinuz", "-initrd", f"{DEBIAN}/initrd",
+                "-append", "root=LABEL=root console=ttyS0 panic=-1")[0]
+
+
+def judge(text: str) -> None:
+    """Cases may skip, as this is not a machine made for them."""
+    programs_run = re.findall(r"^ok \d+ selftests: padata: ", text, re.M)
+    passed = re.findall(r"^# ok \d+ (?!.*SKIP)", text, re.M)
+    skipped = re.findall(r"^# ok \d+ .*SKIP", text, re.M)
+    failed = re.findall(r"^(?:# )?not ok .*", text, re.M)
+    print(f"    {len(passed)} cases passed, {len(skipped)} skipped", *failed, sep="\n    ")
+    if failed or len(programs_run) != len(programs.selftests()) or len(passed) <= len(skipped):
+        raise Failure("the installed selftests did not pass")
+
+
+def check(image: Path, test: str) -> str:
+    package = image.name.split("_")[0]
+    debians = fresh_disk()
+    boot("install", "dpkg -i bin/*.deb", [image, deb.tools_package()])
+    running, text = boot("test", f"bench-deferred-init.sh record\n{test}\n{BOOT_DEBIANS_KERNEL}")
+    if f"linux-image-{running}" != package:
+        raise Failure(f"GRUB booted {running} instead of {package}")
+
+    before, _ = boot("remove", f"dpkg --purge {package} {deb.TOOLS}")
+    after, left = boot("look", "ls /boot /lib/modules; cat /boot/grub/grub.cfg")
+    if {before, after} != {debians} or "padata" in left:
+        raise Failure(f"removing {package} did not lead back to {debians}")
+    return text
+
+
+def small() -> None:
+    text = check(deb.kernel_packages(None)[0],
+                 "padata-teardown munmap 4k 256; grep unmap_parallel /proc/vmstat")
+    if not re.search(r"^unmap_parallel [1-9]", text, re.M):
+        raise Failure("the small kernel unmapped nothing in parallel")
+
+
+def debian() -> None:
+    if not (DEBIAN / "config").exists():
+        fresh_disk()
+    # The lower floors make the tests use less memory, which an emulator needs.
+    judge(check(deb.kernel_packages(trimmed_config())[0], f"""
+        echo 4096 >/sys/kernel/debug/unmap_min_pages
+        /{deb.SELFTESTS}/run_kselftest.sh || true
+    """))
