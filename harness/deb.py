@@ -26,7 +26,7 @@ def read_config(path: Path) -> dict[str, str]:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise Failure(f"CONFIG={path} is over {MAX_CONFIG_BYTES >> 20} MiB, so not a config")
 
-    lines = output(["gzip", "-dcf", "--", path]).splitlines()
+    lines = output(["gzip", "-dcf", "--", path]).removeprefix("\ufeff").splitlines()
     options = kernel.options("\n".join(line.strip() for line in lines))
     if options.get("CONFIG_X86_64") != "y":
         raise Failure(f"CONFIG={path} is not the config of an x86-64 kernel")
@@ -59,7 +59,7 @@ def adopt(theirs: dict[str, str], config: str) -> None:
     report = OUT / "config-changes.txt"
     report.write_text(output([sys.executable, tree.PATCHED / "scripts/diffconfig",
                               out / "theirs.config", out / ".config"]))
-    print(f"    All changes, those for Linux {source.VERSION} included, are in {report}", flush=True)
+    print(f"    All changes, with those for Linux {source.VERSION}, are in {report}", flush=True)
 
 
 def kernel_packages(users_config: Path | None) -> list[Path]:

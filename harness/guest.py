@@ -41,7 +41,8 @@ VFIO = """
     export PADATA_TEST_VFIO=0000:00:04.0
     echo 1234 11e8 >/sys/bus/pci/drivers/vfio-pci/new_id
 """
-NEWER_CPU = ("-cpu", "qemu64,+pdpe1gb,+xsave,+pku")
+# QEMU refuses to turn on XSAVE, which protection keys need, without XSAVEOPT.
+NEWER_CPU = ("-cpu", "qemu64,+pdpe1gb,+xsave,+xsaveopt,+pku")
 
 
 @dataclass(frozen=True)

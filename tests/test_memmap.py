@@ -6,19 +6,17 @@ time the guest is stopped. Its memory is read from outside, through QEMU.
 
 import dataclasses
 import functools
-import json
 import re
 import struct
-import time
 from dataclasses import dataclass
 
 import pytest
 
 from harness import guest
 from harness.guest import Node
+from stopped_guest import STRUCT_PAGE, VMEMMAP, stopped
 
 NODES = (Node(4, 3072), Node(0, 1024))
-VMEMMAP, STRUCT_PAGE, PAGE = 0xffffea0000000000, 64, 4096
 PG_BUDDY_TYPE = 0xf0000000
 
 # The zone is 4.25 to 5 GiB. The holes are not aligned to anything.
@@ -39,8 +37,6 @@ JOB = """
     # Each CPU tunes this limit of its own list when it next has work.
     sed -n '/^Node 1, zone *Movable/,$p' /proc/zoneinfo | grep -v high:
     grep 'Node *1, zone *Movable' /proc/pagetypeinfo
-    echo ready
-    sleep 300
 """
 
 
@@ -49,15 +45,6 @@ class Zone:
     memmap: bytes
     counters: str
     sample: set
-
-
-def qmp(qemu, command, **arguments):
-    print(json.dumps({"execute": command, "arguments": arguments}), file=qemu.stdin, flush=True)
-    for line in qemu.stdout:
-        assert '"error"' not in line, line
-        if '"return"' in line:
-            return
-    pytest.fail(f"QEMU exited: {qemu.stderr.read()}")
 
 
 @pytest.fixture(scope="module")
@@ -69,26 +56,13 @@ def zone(machine, tmp_path_factory):
     def read(options):
         boot = machine(re.sub(r"\W+", "-", f"memmap-{options}"), JOB, nodes=NODES,
                        cmdline=f"{LAYOUT} {options}")
-        boot = dataclasses.replace(boot, qemu_args=[
-            "-qmp", "stdio",
-            "-device", f"loader,file={scratch}/junk,addr={SAMPLE},force-raw=on"])
-        with guest.started(boot) as qemu:
-            qmp(qemu, "qmp_capabilities")
-            deadline = time.monotonic() + boot.timeout
-            while "ready\n" not in guest.result(boot).output:
-                assert qemu.poll() is None and time.monotonic() < deadline, boot.failure("hung")
-                time.sleep(0.2)
-
-            qmp(qemu, "stop")
-            for name, first, end in (("low", FIRST_PFN, ABSENT.start),
-                                     ("high", ABSENT.stop, END_PFN)):
-                qmp(qemu, "memsave", val=VMEMMAP + first * STRUCT_PAGE - 2**64,
-                    size=(end - first) * STRUCT_PAGE, filename=f"{scratch}/{name}")
-            qmp(qemu, "pmemsave", val=SAMPLE, size=SAMPLE_BYTES, filename=f"{scratch}/sample")
-            counters = guest.result(boot).output
-        memmap = bytes(len(ABSENT) * STRUCT_PAGE).join(
-            (scratch / name).read_bytes() for name in ("low", "high"))
-        return Zone(memmap, counters, set((scratch / "sample").read_bytes()))
+        junk = ["-device", f"loader,file={scratch}/junk,addr={SAMPLE},force-raw=on"]
+        with stopped(dataclasses.replace(boot, qemu_args=junk), scratch) as memory:
+            memmap = (memory.struct_pages(FIRST_PFN, ABSENT.start)
+                      + bytes(len(ABSENT) * STRUCT_PAGE)
+                      + memory.struct_pages(ABSENT.stop, END_PFN))
+            return Zone(memmap, guest.result(boot).output,
+                        set(memory.read("pmemsave", SAMPLE, SAMPLE_BYTES)))
     return read
 
 

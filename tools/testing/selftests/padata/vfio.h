@@ -11,7 +11,7 @@
 #define VFIO_IOMMUFD	"/dev/iommu"
 
 /* Where memory appears to the device: above the addresses of interrupts. */
-#define VFIO_IOVA	(1ULL << 32)
+#define VFIO_IOVA	0x100000000ULL
 
 struct vfio {
 	int container;
