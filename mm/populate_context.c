@@ -32,6 +32,11 @@ static void swap_policy(struct mempolicy **policy)
 	swap(current->mempolicy, *policy);
 }
 
+static bool policy_allows(struct mempolicy *policy, int nid)
+{
+	return policy->mode != MPOL_BIND || data_race(node_isset(nid, policy->nodes));
+}
+
 #else
 
 static bool copy_policy(struct mempolicy **to, struct mempolicy *from)
@@ -47,6 +52,11 @@ static struct mempolicy *current_policy(void)
 
 static void swap_policy(struct mempolicy **policy)
 {
+}
+
+static bool policy_allows(struct mempolicy *policy, int nid)
+{
+	return true;
 }
 
 #endif /* CONFIG_NUMA */
@@ -67,6 +77,7 @@ bool populate_context_get(struct populate_context *ctx)
 	ctx->task = current;
 	ctx->nid = numa_node_id();
 	atomic_long_set(&ctx->min_flt, 0);
+	atomic_long_set(&ctx->maj_flt, 0);
 	scoped_guard(task_lock, current)
 		ctx->mems = cpuset_current_mems_allowed;
 
@@ -80,6 +91,7 @@ bool populate_context_get(struct populate_context *ctx)
 void populate_context_put(struct populate_context *ctx)
 {
 	current->min_flt += atomic_long_read(&ctx->min_flt);
+	current->maj_flt += atomic_long_read(&ctx->maj_flt);
 	mem_cgroup_put(ctx->memcg);
 	mpol_put(ctx->policy);
 }
@@ -94,6 +106,7 @@ bool populate_context_enter(struct populate_context *ctx, struct populate_saved 
 	set_mems_allowed(ctx->mems);
 	saved->memcg = set_active_memcg(ctx->memcg);
 	saved->min_flt = current->min_flt;
+	saved->maj_flt = current->maj_flt;
 
 	/* A kworker's capabilities would override the quotas of tmpfs. */
 	saved->cred = override_creds(rcu_dereference_protected(ctx->task->cred, true));
@@ -106,6 +119,7 @@ void populate_context_leave(struct populate_context *ctx, struct populate_saved 
 
 	revert_creds(saved->cred);
 	atomic_long_add(current->min_flt - saved->min_flt, &ctx->min_flt);
+	atomic_long_add(current->maj_flt - saved->maj_flt, &ctx->maj_flt);
 	set_active_memcg(saved->memcg);
 
 	/* Memory hotplug can change the worker's own nodes at any time. */
@@ -127,8 +141,37 @@ bool populate_context_is_current(struct populate_context *ctx)
 	       task_has_mems(current, &ctx->mems);
 }
 
-/* A hint: can this much be taken without meeting a limit, or the OOM killer? */
-bool populate_context_has_room(struct populate_context *ctx, unsigned long nr_pages)
+/* What si_mem_available() would estimate for one node. */
+static long node_available(int nid)
+{
+	pg_data_t *pgdat = NODE_DATA(nid);
+	long cache = node_page_state(pgdat, NR_ACTIVE_FILE) +
+		     node_page_state(pgdat, NR_INACTIVE_FILE);
+
+	return sum_zone_node_page_state(nid, NR_FREE_PAGES) + cache / 2 - pgdat->totalreserve_pages;
+}
+
+static bool nodes_have_room(struct populate_context *ctx, struct vm_area_struct *vma,
+			    unsigned long addr, long nr_pages)
+{
+	pgoff_t ilx;
+	struct mempolicy *policy = get_vma_policy(vma, addr, 0, &ilx);
+	int nid;
+
+	for_each_node_state(nid, N_MEMORY) {
+		if (node_isset(nid, ctx->mems) && policy_allows(policy, nid))
+			nr_pages -= max(node_available(nid), 0L);
+		if (nr_pages < 0)
+			break;
+	}
+
+	mpol_cond_put(policy);
+	return nr_pages < 0;
+}
+
+/* A hint: can this much be taken at @addr without meeting a limit, or the OOM killer? */
+bool populate_context_has_room(struct populate_context *ctx, struct vm_area_struct *vma,
+			       unsigned long addr, unsigned long nr_pages)
 {
 #ifdef CONFIG_MEMCG
 	for (struct mem_cgroup *memcg = ctx->memcg; memcg; memcg = parent_mem_cgroup(memcg)) {
@@ -139,5 +182,5 @@ bool populate_context_has_room(struct populate_context *ctx, unsigned long nr_pa
 			return false;
 	}
 #endif
-	return si_mem_available() > nr_pages;
+	return nodes_have_room(ctx, vma, addr, nr_pages);
 }

@@ -12,9 +12,11 @@
  * joins the helpers, which lends them its priority and its CPU.
  */
 #include <linux/mm.h>
+#include <linux/mman.h>
 #include <linux/padata.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/shmem_fs.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/userfaultfd_k.h>
@@ -52,20 +54,30 @@ struct prefault_thread {
 	struct populate_saved saved;
 };
 
+/* shmem reads from swap in spite of FOLL_NOWAIT, and takes its reserve from current->mm. */
+static bool shmem_faults_in_parallel(struct address_space *mapping)
+{
+	return shmem_mapping(mapping) && !data_race(SHMEM_I(mapping->host)->swapped) &&
+	       READ_ONCE(sysctl_overcommit_memory) != OVERCOMMIT_NEVER;
+}
+
 /* Other faults start I/O, or call drivers, on the account of the task that makes them. */
 static bool vma_faults_in_parallel(struct vm_area_struct *vma)
 {
 	return vma_unmaps_in_parallel(vma) && !userfaultfd_armed(vma) &&
-	       (vma_is_anonymous(vma) || shmem_mapping(vma->vm_file->f_mapping));
+	       (vma_is_anonymous(vma) || shmem_faults_in_parallel(vma->vm_file->f_mapping));
 }
 
 static bool fault_in(struct prefault *pf, unsigned long start, unsigned long end,
 		     unsigned int flags)
 {
+	unsigned long maj_flt = current->maj_flt;
 	long nr_pages = PHYS_PFN(end - start);
 
+	/* Synchronous swap never waits, so only the major faults give it away. */
 	flags |= pf->gup_flags & (FOLL_WRITE | FOLL_FORCE);
-	return get_user_pages_remote(pf->mm, start, nr_pages, flags, NULL, NULL) == nr_pages;
+	return get_user_pages_remote(pf->mm, start, nr_pages, flags, NULL, NULL) == nr_pages &&
+	       current->maj_flt == maj_flt;
 }
 
 static bool do_step(struct prefault *pf, unsigned long start, unsigned long end)
@@ -77,7 +89,7 @@ static bool do_step(struct prefault *pf, unsigned long start, unsigned long end)
 	if (!vma || vma->vm_end < end || vma->vm_flags != pf->vm_flags ||
 	    !vma_faults_in_parallel(vma) || fatal_signal_pending(pf->ctx.task) ||
 	    !populate_context_is_current(&pf->ctx) ||
-	    !populate_context_has_room(&pf->ctx, pf->room))
+	    !populate_context_has_room(&pf->ctx, vma, start, pf->room))
 		return false;
 
 	if (!(pf->gup_flags & FOLL_LONGTERM))
@@ -164,6 +176,10 @@ long __prefault_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 		.max_chunk	= CHUNK_SIZE,
 		.local		= true,
 	};
+
+	/* The reclaim of a helper might wait for the I/O that such a task serves. */
+	if (current->flags & (PF_MEMALLOC | PF_MEMALLOC_NOIO | PF_MEMALLOC_NOFS))
+		return 0;
 
 	/* The steps are remote accesses, to which protection keys do not apply. */
 	if (mm != current->mm || !vma || !vma_faults_in_parallel(vma) ||

@@ -18,6 +18,9 @@
 /* Bounds the wait of other files' faults, and is within lockdep's depth. */
 #define MAX_BATCH	32UL
 
+/* Batches in a row that get no help, after which they are not worth that wait. */
+#define MAX_ALONE	4
+
 struct batch {
 	struct vm_area_struct *vma;
 	struct hstate *h;
@@ -59,6 +62,10 @@ static int allocate(struct batch *batch, unsigned int max_nr)
 	while (batch->nr_folios < max_nr && lock_index(batch, batch->first + batch->nr_folios)) {
 		unsigned int i = batch->nr_folios;
 		struct folio *folio;
+
+		/* A surplus folio may take reclaim, which is too long to hold more mutexes. */
+		if (i && !data_race(batch->h->free_huge_pages))
+			break;
 
 		folio = filemap_get_folio(mapping, (batch->first + i) << huge_page_order(batch->h));
 		if (!IS_ERR(folio)) {
@@ -129,13 +136,14 @@ pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index, pg
 	struct hstate *h = hstate_file(vma->vm_file);
 	struct padata_mt_job job = { .thread_fn = zero_chunk, .node_fn = zero_node };
 	unsigned long nr_pages = pages_per_huge_page(h);
+	unsigned int alone = 0;
 
 	/* folio_zero_user() makes a job of each of these. */
 	if (populate_is_large(nr_pages))
 		return index;
 
 	while (populate_job_init(&job, min(end - index, MAX_BATCH) * nr_pages) &&
-	       !signal_pending(current)) {
+	       alone < MAX_ALONE && !signal_pending(current)) {
 		struct batch batch = { .vma = vma, .h = h, .first = index };
 		int err = allocate(&batch, min(end - index, MAX_BATCH));
 		unsigned int nr_added;
@@ -143,6 +151,8 @@ pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index, pg
 		job.fn_arg = &batch;
 		job.size = batch.nr_folios;
 		padata_do_multithreaded(&job);
+		if (job.size)
+			alone = job.nr_threads > 1 ? 0 : alone + 1;
 
 		nr_added = add_and_unlock(&batch);
 		index += nr_added;

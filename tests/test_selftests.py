@@ -28,6 +28,7 @@ SETUP = {
     "device_test": DAX,
     "memmap_test": DAX,
     "pin_test": guest.VFIO,
+    "populate_test": guest.SWAP,
     "file_test": guest.SWAP + guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1",
     "unmap_test": guest.SWAP,
 }

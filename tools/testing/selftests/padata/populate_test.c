@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -302,6 +303,30 @@ TEST_F_TIMEOUT(prefault, userfaultfd_is_serial, TIMEOUT)
 
 	ASSERT_EQ(try_populate(self->mem, self->size), 0);
 	expect_serial(_metadata, self->before);
+}
+
+TEST_F_TIMEOUT(prefault, io_flusher_is_serial, TIMEOUT)
+{
+	ASSERT_EQ(prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0), 0);
+	ASSERT_EQ(try_populate(self->mem, self->size), 0);
+	expect_serial(_metadata, self->before);
+}
+
+TEST_F_TIMEOUT(prefault, swapped_memfd_is_serial, TIMEOUT)
+{
+	char *kept = self->mem + self->size - 2 * MIB;
+
+	map_file(self->mem, self->size, MAP_SHARED, new_memfd(self->size, 0));
+	fill(kept, MIB);
+	settle();
+	madvise(kept, MIB, MADV_PAGEOUT);
+	if (!read_key("Swap:", "/proc/self/smaps_rollup"))
+		SKIP(return, "needs swap");
+
+	self->before = snapshot();
+	ASSERT_EQ(try_populate(self->mem, self->size), 0);
+	expect_serial(_metadata, self->before);
+	EXPECT_TRUE(is_filled(kept, MIB));
 }
 
 /* For a prefault that is cut short. */
