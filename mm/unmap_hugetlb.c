@@ -95,13 +95,17 @@ static int release_node(unsigned long pos, void *arg)
 	return page_to_nid(pages[pos]);
 }
 
-/* A hint. Dropping any reference but the last frees nothing, and so zeroes nothing. */
+/*
+ * A hint. Dropping any reference but the last frees nothing, and so zeroes nothing.
+ * A folio that lacks its vmemmap is only queued for a worker.
+ */
 static bool frees_hugetlb(struct encoded_page *entry, unsigned int order)
 {
 	struct folio *folio = page_folio(encoded_page_ptr(entry));
 
 	return !encoded_page_flags(entry) && folio_test_hugetlb(folio) &&
-	       folio_order(folio) == order && folio_ref_count(folio) == 1;
+	       folio_order(folio) == order && folio_ref_count(folio) == 1 &&
+	       !folio_test_hugetlb_vmemmap_optimized(folio);
 }
 
 /* Returns false if it has put none of these hugetlb folios, which are of one size. */

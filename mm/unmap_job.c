@@ -40,7 +40,8 @@ bool unmap_job_init(struct padata_mt_job *job)
 	unmap_owner_get(&job->owner, &job->cpus);
 
 	/* The whole system may be waiting for this memory. */
-	if (tsk_is_oom_victim(job->owner ?: current) || (current->flags & PF_MEMALLOC)) {
+	if (tsk_is_oom_victim(current) || (job->owner && tsk_is_oom_victim(job->owner)) ||
+	    (current->flags & PF_MEMALLOC)) {
 		count_vm_event(UNMAP_SERIAL_OOM);
 		return false;
 	}

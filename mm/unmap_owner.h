@@ -56,10 +56,10 @@ static inline void unmap_owner_begin(struct mm_struct *mm)
 	}
 }
 
-/* It has done so. If it is exiting and has files left to close, do_exit() puts. */
+/* It has done so. If it is exiting, it may have files left to close, and do_exit() puts. */
 static inline void unmap_owner_end(void)
 {
-	if (!(current->flags & PF_EXITING) || !current->files)
+	if (!(current->flags & PF_EXITING))
 		unmap_owner_put();
 }
 
