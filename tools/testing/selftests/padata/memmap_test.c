@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <sys/uio.h>
 
 #include "populate.h"
 
@@ -42,7 +41,6 @@ TEST_F_TIMEOUT(memmap, pages_can_be_mapped_and_pinned, TIMEOUT)
 {
 	size_t size = large_size() / 2;
 	char *mem = map_anon(size, false), *copy = map_anon(size, false);
-	struct iovec from = { mem, size }, to = { copy, size };
 	struct snapshot before;
 
 	write_text(basename(self->device), DRIVER "unbind");
@@ -57,7 +55,7 @@ TEST_F_TIMEOUT(memmap, pages_can_be_mapped_and_pinned, TIMEOUT)
 	mark(mem, size);
 
 	/* Unlike a load or a store, this needs the struct pages. */
-	ASSERT_EQ(process_vm_readv(getpid(), &to, 1, &from, 1, 0), size);
+	ASSERT_EQ(pread(open("/proc/self/mem", O_RDONLY), copy, size, (uintptr_t)mem), size);
 	EXPECT_EQ(memcmp(mem, copy, size), 0);
 }
 

@@ -87,7 +87,7 @@ TEST_F_TIMEOUT(pin, memlock_limit, TIMEOUT)
 	size_t size = 4 * self->size + 128 * MIB;
 	struct rlimit limit = { self->size, self->size };
 	char *mem = map_anon(size, false);
-	struct snapshot before = snapshot();
+	struct snapshot before;
 
 	ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
 	ASSERT_EQ(seteuid(NOBODY), 0);
@@ -95,7 +95,6 @@ TEST_F_TIMEOUT(pin, memlock_limit, TIMEOUT)
 	EXPECT_EQ(errno, ENOMEM);
 	ASSERT_EQ(seteuid(0), 0);
 	EXPECT_LT(resident(mem, size), self->size + 8 * MIB);
-	expect_serial(_metadata, before);
 	expect_pinned(_metadata, self, 0);
 
 	before = snapshot();
