@@ -24,17 +24,25 @@ DAX = """
     export PADATA_TEST_DAX=/dev/pmem0
 """
 
+# The first and the last cgroup of each kind patch kernel text, which can crash QEMU 7.2.
+KEEP_A_CGROUP = """
+    echo +cpu +cpuset >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir /sys/fs/cgroup/kept
+    echo 100000 >/sys/fs/cgroup/kept/cpu.max
+"""
+
 SETUP = {
     "device_test": DAX,
+    "fairness_test": KEEP_A_CGROUP,
     "memmap_test": DAX,
     "pin_test": guest.VFIO,
-    "populate_test": guest.SWAP,
+    "populate_test": KEEP_A_CGROUP + guest.SWAP,
     "file_test": guest.SWAP + guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1",
     "unmap_test": guest.SWAP,
 }
 MACHINES = {
     "device_test": {"cmdline": "memmap=128M!1G"},
-    "memmap_test": {"cmdline": "memmap=1G!4G", "nodes": (Node(2, 1536), Node(2, 3072))},
+    "memmap_test": {"cmdline": "memmap=4G!4G", "nodes": (Node(2, 1536), Node(2, 6144))},
     "pin_test": {"qemu_args": guest.VFIO_MACHINE},
     "populate_test": {"qemu_args": guest.NEWER_CPU},
     "hugetlb_test": {"cmdline": "hugepagesz=1G hugepages=1", "qemu_args": guest.NEWER_CPU,

@@ -135,11 +135,13 @@ FIXTURE(file)
 FIXTURE_VARIANT(file)
 {
 	const char *options;
+	unsigned int scale;
 };
 
-FIXTURE_VARIANT_ADD(file, small_pages) { "huge=never" };
+FIXTURE_VARIANT_ADD(file, small_pages) { "huge=never", 1 };
 
-FIXTURE_VARIANT_ADD(file, huge_pages) { "huge=always" };
+/* These are freed so fast that it takes more for a helper to get its share. */
+FIXTURE_VARIANT_ADD(file, huge_pages) { "huge=always", 4 };
 
 FIXTURE_SETUP(file)
 {
@@ -149,7 +151,7 @@ FIXTURE_SETUP(file)
 		SKIP(return, "needs transparent huge pages");
 
 	enter_mount("tmpfs", "tmpfs", variant->options);
-	self->size = large_size();
+	self->size = variant->scale * large_size();
 	self->mem = map_anon(self->size, false);
 	self->fd = create_file("file", self->size);
 	map_file(self->mem, self->size, MAP_SHARED, self->fd);
