@@ -7,7 +7,8 @@ from pathlib import Path
 from .. import arch, guest, kernel, programs, series
 from ..common import ROOT, Failure, output, positive_option, selected, step
 
-NODES = [guest.Node(cpus=2, mib=3072), guest.Node(cpus=2, mib=1536)]
+# All of the first lies below 4 GiB, which puts the movable zone on the second.
+NODES = [guest.Node(cpus=2, mib=2048), guest.Node(cpus=2, mib=2560)]
 PMEM = "memmap=128M!1G"
 
 # The kernels that share the time. x86 offers only these preemption models.

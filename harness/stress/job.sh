@@ -42,7 +42,7 @@ for block in /sys/devices/system/memory/memory*; do
 		movable="$movable $block"
 	fi
 done
-[ -n "$movable" ]
+[ -n "$movable" ] || { echo "no movable memory can go offline"; exit 1; }
 
 # They are on this node.
 echo 1 >$cgroups/work/cpuset.mems
