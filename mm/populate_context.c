@@ -34,6 +34,7 @@ static void swap_policy(struct mempolicy **policy)
 
 static bool policy_allows(struct mempolicy *policy, int nid)
 {
+	/* A cpuset may be rebinding it, but this is only for a hint. */
 	return policy->mode != MPOL_BIND || data_race(node_isset(nid, policy->nodes));
 }
 
@@ -61,10 +62,10 @@ static bool policy_allows(struct mempolicy *policy, int nid)
 
 #endif /* CONFIG_NUMA */
 
-/* Read without the task's lock: a torn value only looks like a change. */
 static bool task_has_mems(struct task_struct *task, const nodemask_t *mems)
 {
 #ifdef CONFIG_CPUSETS
+	/* Without the lock, a torn value only looks like a change. */
 	return data_race(nodes_equal(task->mems_allowed, *mems));
 #else
 	return true;

@@ -13,6 +13,7 @@
  */
 #include <linux/mm.h>
 #include <linux/mman.h>
+#include <linux/mmu_context.h>
 #include <linux/padata.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -20,7 +21,6 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/userfaultfd_k.h>
-#include <asm/mmu_context.h>
 
 #include "internal.h"
 #include "populate.h"
@@ -54,9 +54,9 @@ struct prefault_thread {
 	struct populate_saved saved;
 };
 
-/* shmem reads from swap in spite of FOLL_NOWAIT, and takes its reserve from current->mm. */
 static bool shmem_faults_in_parallel(struct address_space *mapping)
 {
+	/* It reads from swap despite FOLL_NOWAIT, and takes its reserve from current->mm. */
 	return shmem_mapping(mapping) && !data_race(SHMEM_I(mapping->host)->swapped) &&
 	       READ_ONCE(sysctl_overcommit_memory) != OVERCOMMIT_NEVER;
 }

@@ -28,7 +28,7 @@ struct batch {
 	unsigned int nr_folios;
 	unsigned int nr_locks;
 	struct folio *folios[MAX_BATCH];
-	struct mutex *locks[MAX_BATCH];
+	struct mutex *locks[MAX_BATCH];	/* Those of the folios, each held once. */
 };
 
 static unsigned long batch_addr(struct batch *batch, unsigned int i)

@@ -271,7 +271,7 @@ csv_rows() {
 			value = cell[column[name[i]]]
 			sub(/ +$/, "", value)
 			if (i == 1 && value != "1")
-				refuse("format \"" value "\" is unknown; this script reads format 1")
+				refuse("format \"" value "\" is unknown; this script reads 1")
 			if (name[i] ~ /ms$/)
 				sub(/,/, ".", value)
 			if (name[i] == "threads" && value !~ /^([0-9]+|stock)$/ ||
@@ -375,8 +375,8 @@ table() {
 	$1 == "boot" { boot[$2] = $0; next }
 	$1 != subject {
 		init = $1 == "deferred init"
-		printf "%s%s%8s%s%s %5s\n", subject == "" ? "" : "\n", init ? "" : $1 "\n", "threads",
-		       cells(",,," (init ? "init ms" : "ms") ",deviation,speed-up"),
+		printf "%s%s%8s%s%s %5s\n", subject == "" ? "" : "\n", init ? "" : $1 "\n",
+		       "threads", cells(",,," (init ? "init ms" : "ms") ",deviation,speed-up"),
 		       init ? cells(",,,boot ms,deviation,speed-up") : "", "runs"
 		subject = $1
 	}
