@@ -7,6 +7,9 @@ from .report import figure, table
 
 PMEM_GIB = 8
 
+# The first touch of a guest's page is a fault on the host, which takes far longer.
+TOUCH = "teardown populate thp 1152 >/dev/null\n"
+
 # As ndctl does by default: the struct pages are on the device itself.
 FSDAX = """
     cd /sys/bus/nd/devices
@@ -24,7 +27,7 @@ def prefault(runs: int) -> str:
     return timed("Prefaulting", [
         Case("populate"), Case("populate", "thp"), Case("populate", "mlocked"),
         Case("populate", "memfd"),
-    ], runs)
+    ], runs, first=TOUCH + WARM_UP)
 
 
 def pinning(runs: int) -> str:
@@ -32,12 +35,12 @@ def pinning(runs: int) -> str:
         Case(operation, setup=setup, note=name)
         for name, setup in (("type 1", ""), ("iommufd", "export IOMMUFD=1"))
         for operation in ("pin", "kill-pinned")
-    ], runs, first=guest.VFIO + WARM_UP, qemu_args=guest.VFIO_MACHINE)
+    ], runs, first=guest.VFIO + TOUCH + WARM_UP, qemu_args=guest.VFIO_MACHINE)
 
 
 def huge_pages(runs: int) -> str:
     return timed("hugetlbfs", [
-        Case("fallocate", "hugetlb", repeats=2), Case("fallocate-1g", "hugetlb", repeats=2),
+        Case("fallocate", "hugetlb", repeats=5), Case("fallocate-1g", "hugetlb", repeats=5),
     ], runs, mib=6144, cmdline="hugepagesz=1G hugepages=1 hugepagesz=2M hugepages=512",
         qemu_args=guest.NEWER_CPU)
 

@@ -7,6 +7,8 @@
 #include <linux/page-isolation.h>
 #include <linux/prandom.h>
 
+#include "../shuffle.h"
+
 #define NR_PAGES	MAX_ORDER_NR_PAGES
 
 /* A MAX_PAGE_ORDER block of separate pages, and an array to list them in. */
@@ -31,7 +33,7 @@ static int coalesce_test_init(struct kunit *test)
 	if (!block)
 		return -ENOMEM;
 
-	block->pages = alloc_pages(GFP_KERNEL, MAX_PAGE_ORDER);
+	block->pages = alloc_pages(GFP_KERNEL | __GFP_MOVABLE, MAX_PAGE_ORDER);
 	if (!block->pages)
 		return -ENOMEM;
 
@@ -116,6 +118,32 @@ static void coalesce_stops_at_a_zone(struct kunit *test)
 		set_page_zone(block->pages + i, zone);
 }
 
+static void free_block(struct block *block)
+{
+	for (int i = 0; i < NR_PAGES; i++)
+		set_page_count(block->pages + i, 0);
+	block->freed = true;
+	free_small_folios(block->folios, NR_PAGES);
+}
+
+/* Memory that a virtual machine has used is backed by its host. The rest may not be. */
+static void freed_block_is_reused_first(struct kunit *test)
+{
+	struct block *block = test->priv;
+	struct zone *zone = page_zone(block->pages);
+	int type = get_pageblock_migratetype(block->pages);
+	bool first;
+
+	if (is_shuffle_order(MAX_PAGE_ORDER))
+		kunit_skip(test, "the free lists are shuffled");
+
+	free_block(block);
+	scoped_guard(spinlock_irqsave, &zone->lock)
+		first = list_is_first(&block->pages->buddy_list,
+				      &zone->free_area[MAX_PAGE_ORDER].free_list[type]);
+	KUNIT_EXPECT_TRUE(test, first);
+}
+
 #ifdef CONFIG_MEMORY_FAILURE
 static bool on_isolate_list(struct zone *zone, struct page *page)
 {
@@ -146,11 +174,7 @@ static void free_isolated_and_poisoned(struct kunit *test)
 		zone->nr_isolate_pageblock++;
 	}
 	SetPageHWPoison(poisoned);
-
-	for (int i = 0; i < NR_PAGES; i++)
-		set_page_count(pages + i, 0);
-	block->freed = true;
-	free_small_folios(block->folios, NR_PAGES);
+	free_block(block);
 
 	for (struct page *page = pages; page < pages + NR_PAGES; page++)
 		KUNIT_EXPECT_EQ(test, on_isolate_list(zone, page),
@@ -173,6 +197,7 @@ static struct kunit_case coalesce_cases[] = {
 	KUNIT_CASE(coalesce_ascending_and_descending),
 	KUNIT_CASE(coalesce_random_runs),
 	KUNIT_CASE(coalesce_stops_at_a_zone),
+	KUNIT_CASE(freed_block_is_reused_first),
 	KUNIT_CASE(free_isolated_and_poisoned),
 	{}
 };
