@@ -26,6 +26,7 @@ SETUP = guest.SWAP + guest.DISK + """
     if [ -e /sys/kernel/debug/unmap_min_pages ]; then
         echo 64 >/sys/kernel/debug/unmap_min_pages
         echo 1 >/sys/kernel/debug/release_bulk_min_pages
+        echo 640 >/sys/kernel/debug/populate_min_pages
     fi
     pcrypt() { grep -A5 '^driver *: pcrypt(' /proc/crypto | grep 'selftest *: passed'; }
 """

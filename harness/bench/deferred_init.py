@@ -16,7 +16,7 @@ def script(title: str, runs: int, *args: str) -> str:
     step(title)
     done = subprocess.run(
         [str(ROOT / "scripts/bench-deferred-init.sh"), "--accel", guest.accel(),
-         "--sparse", "--repeats", str(runs), *baseline, *args, str(image)],
+         "--sparse", "--prealloc", "--repeats", str(runs), *baseline, *args, str(image)],
         stdout=subprocess.PIPE, text=True)
     if done.returncode:
         raise Failure("scripts/bench-deferred-init.sh failed, for the reason above")
@@ -27,15 +27,15 @@ def times(runs: int) -> str:
     csv = TABLES / "boot.csv"
     csv.unlink(missing_ok=True)
     return script(f"Deferred init of a {GIB} GiB node with 2 CPUs", runs,
-                  "--memory", str(GIB), "--threads", "1 2", "--prealloc", "--csv", str(csv))
+                  "--memory", str(GIB), "--threads", "1 2", "--csv", str(csv))
 
 
 def special_cases(runs: int) -> str:
     return "\n".join([
-        script("Deferred init of a 12 GiB node without CPUs", runs,
-               "--memory", "2", "--cpuless", "12", "--threads", "1 0"),
-        *(script(f"Deferred init of {GIB} GiB with {option}", runs,
-                 "--memory", str(GIB), "--threads", "0", "--append", option)
+        script("Deferred init of an 8 GiB node without CPUs", runs,
+               "--memory", "1", "--cpuless", "8", "--threads", "1 0"),
+        *(script(f"Deferred init of 8 GiB with {option}", runs,
+                 "--memory", "8", "--threads", "0", "--append", option)
           for option in ("nohz_full=1", "isolcpus=1")),
     ])
 
