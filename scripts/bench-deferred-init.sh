@@ -525,10 +525,17 @@ fail_boot() {
 
 # Boot an image with these parameters, and print its rows.
 boot() {
-	timeout --foreground 600 qemu-system-x86_64 -nodefaults -display none -no-reboot \
-		"${machine[@]}" -serial stdio -kernel "$1" -initrd "$work/initramfs" \
-		-append "console=ttyS0 quiet panic=-1 printk.time=1 $2 $append" \
-		</dev/null >"$work/log" 2>&1 || fail_boot "hung, or QEMU failed"
+	for _ in 1 2 3; do
+		timeout --foreground 600 qemu-system-x86_64 -nodefaults -display none -no-reboot \
+			"${machine[@]}" -serial stdio -kernel "$1" -initrd "$work/initramfs" \
+			-append "console=ttyS0 quiet panic=-1 printk.time=1 $2 $append" \
+			</dev/null >"$work/log" 2>&1 || fail_boot "hung, or QEMU failed"
+
+		# QEMU 7.2 can run the int3 of a text patch when memory no longer holds it.
+		grep -m 1 -A 8 -E 'WARNING:|BUG:|Oops' "$work/log" |
+			grep -qzP '\A.*Oops: int3(.*\n)+?.* Code: .* (?!cc)\w\w <' || break
+		echo "QEMU ran stale code; booting again" >&2
+	done
 
 	! grep -qE 'WARNING:|BUG:|Kernel panic' "$work/log" || fail_boot "warned or panicked"
 	grep -q 'Run /init' "$work/log" || fail_boot "did not reach init"
