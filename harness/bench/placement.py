@@ -30,7 +30,8 @@ def local_shares(memories: Sequence[str], runs: int) -> dict[str, list[float]]:
         f"echo >{TRACING}/trace; teardown munmap {memory} {MIB}; cat {TRACING}/trace\n"
         for memory in memories)
     text = guest.run(guest.Boot(
-        "placement", build("debug"), NODES, job, "trace_event=padata:padata_chunk",
+        "placement", build("debug"), NODES, job,
+        "trace_event=padata:padata_chunk sysctl.vm.populate_threads=1",
         [programs.teardown()], timeout=300 + 200 * runs * len(memories))).output
 
     shares: dict[str, list[float]] = {memory: [] for memory in memories}
