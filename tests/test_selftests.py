@@ -18,6 +18,9 @@ LOWER_THE_FLOOR = """
     echo 1536 >/sys/kernel/debug/populate_min_pages
 """
 
+# The first job waits for new workers, and for the emulator to translate their code.
+WARM_UP = "teardown munmap 4k 16 >/dev/null"
+
 DAX = """
     until [ -e /dev/pmem0 ]; do sleep 1; done
     mke2fs -b 4096 -i 4194304 /dev/pmem0 >/dev/null
@@ -87,8 +90,9 @@ def test_selftest(machine, name):
     cases = []
     for tries_left in (2, 1, 0):
         command = name + ("".join(f" -r {case}" for case in cases) or LEFT_OUT.get(name, ""))
-        boot = machine(name, f"{LOWER_THE_FLOOR}\n{SETUP.get(name, '')}\n{command}",
-                       programs=programs.selftests(), timeout=900, **MACHINES.get(name, {}))
+        boot = machine(name, "\n".join([LOWER_THE_FLOOR, WARM_UP, SETUP.get(name, ""), command]),
+                       programs=[*programs.selftests(), programs.teardown()], timeout=900,
+                       **MACHINES.get(name, {}))
         try:
             assert ktap.passed(guest.run(boot).output)
             return

@@ -2,6 +2,8 @@
 /*
  * With init_on_free=1, helpers share the zeroing of huge pages.
  */
+#include <sys/param.h>
+
 #include "expect.h"
 
 #define POOL		"/proc/sys/vm/nr_hugepages"
@@ -36,7 +38,8 @@ FIXTURE_SETUP(zeroing)
 
 	self->changed = true;
 	self->huge_size = read_key("Hugepagesize:", "/proc/meminfo") * 1024;
-	self->size = 2 * large_size();
+	/* Zeroing is quick, and the job must outlast the start of its helpers. */
+	self->size = MAX(2 * large_size(), 256 * MIB);
 	self->nr = self->size / self->huge_size;
 	if (self->nr < 8)
 		SKIP(return, "needs smaller huge pages");
