@@ -46,11 +46,16 @@ def link(name: str) -> None:
     """Fails on a warning in a line of ours."""
     src, build = tree.patched(), BUILDS[name]
     kernel.configure(src, f"port-{name}", wanted(build.options), *build.make)
+    out = src.parent / f"port-{name}"
     # A compiler warns only when it runs.
     for stale in lint.touched_objects():
-        (src.parent / f"port-{name}" / stale).unlink(missing_ok=True)
-    lint.refuse_our_warnings(
-        kernel.make(f"Building for {name}", src, f"port-{name}", *build.make, "W=1", "vmlinux"))
+        (out / stale).unlink(missing_ok=True)
+    log = kernel.make(f"Building for {name}", src, out.name, *build.make, "vmlinux")
+
+    built = [path for path in lint.touched_objects() if (out / path).exists()]
+    log += kernel.make("Compiling what the series touches with W=1", src, out.name, *build.make,
+                       "W=1", *built, label="warnings")
+    lint.refuse_our_warnings(log)
 
 
 def every_commit() -> None:
