@@ -423,7 +423,11 @@ TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 	child_resume(&hog);
 	child_await_pause(&hog);
 
-	take_mmap_lock_for_write();
+	/* A helper that has a CPU just then leaves by itself, and the next job has another. */
+	do {
+		usec = padata_stat("helper_usec");
+		take_mmap_lock_for_write();
+	} while (padata_stat("loans") == loans && !stop && helpers_have_started(usec));
 	EXPECT_FALSE(stop);
 	EXPECT_GT(padata_stat("loans"), loans);
 
