@@ -297,15 +297,29 @@ static long usage_usec(const char *cgroup)
 	return read_key("usage_usec", "%s/cpu.stat", cgroup);
 }
 
-/* The time in the cgroup that the child, which may be a zombie, did not run itself. */
-static long others_usec(FIXTURE_DATA(fair) * self)
+/* The child may be a zombie. */
+static long own_usec(struct child *child)
 {
 	struct timespec own;
 	clockid_t clock;
 
-	must(!clock_getcpuclockid(self->child.pid, &clock) && !clock_gettime(clock, &own),
+	must(!clock_getcpuclockid(child->pid, &clock) && !clock_gettime(clock, &own),
 	     "reading the child's clock");
-	return usage_usec(self->cgroup) - own.tv_sec * 1000000 - own.tv_nsec / 1000;
+	return own.tv_sec * 1000000 + own.tv_nsec / 1000;
+}
+
+/* The time in the cgroup that the child did not run itself. */
+static long others_usec(FIXTURE_DATA(fair) * self)
+{
+	long own, usage;
+
+	/* A child that has reported a pause may still be on its way to sleep. */
+	do {
+		own = own_usec(&self->child);
+		usage = usage_usec(self->cgroup);
+	} while (own != own_usec(&self->child));
+
+	return usage - own;
 }
 
 /* Resume the child, wait for what it does, and expect its cgroup to have paid. */
