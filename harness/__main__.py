@@ -14,7 +14,8 @@ def test() -> None:
     kernel.build("debug")
     programs.selftests()
     step("Running the tests")
-    # The others test the harness, or look into an x86 guest from outside.
+    # The others test the harness, look into an x86 guest from outside, or take boot
+    # memory offline, which arm64 forbids.
     names = ["."] if arch.current() == arch.X86_64 else [
         "test_kunit.py", "test_boot.py", "test_selftests.py"]
     os.execv(sys.executable, [sys.executable, "-m", "pytest", "-k", os.environ.get("ONLY", ""),

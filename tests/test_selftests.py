@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from harness import arch, guest, ktap, programs, stress
+from harness import arch, guest, ktap, programs
 from harness.common import ROOT, Failure
 from harness.guest import Node
 
@@ -141,7 +141,3 @@ def test_bad_sysctl_values_are_named_in_the_log(machine):
     console = guest.run(machine("sysctls", job)).console
     assert "unmap_threads: ignoring a value that is not a number of threads, keeping 0" in console
     assert "padata_max_helpers: more than the possible CPUs, clamped to 4" in console
-
-
-def test_short_stress():
-    assert "no page was lost" in stress.run("full", seed=1, seconds=45)

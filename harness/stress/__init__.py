@@ -4,7 +4,7 @@ import random
 import re
 from pathlib import Path
 
-from .. import arch, guest, kernel, programs, series
+from .. import guest, kernel, programs, series
 from ..common import ROOT, Failure, output, positive_option, selected, step
 
 # All of the first lies below 4 GiB, which puts the movable zone on the second.
@@ -35,14 +35,13 @@ def run(name: str, seed: int, seconds: int) -> str:
     config, cmdline = GUESTS[name]
     built = kernel.build(config)
     step(f"Stressing the {config} kernel ({name}) for {seconds} s with seed {seed}")
-    devices = arch.current() == arch.X86_64
-    job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK + devices * guest.VFIO
+    job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK + guest.VFIO
            + (ROOT / "harness/stress/job.sh").read_text())
     worker = programs.build("stress/worker", "stress/area", "stress/take", "stress/users",
                             programs.VFIO)
     boot = guest.Boot(f"stress-{name}", built, NODES, job,
-                      f"movablecore=640M {devices * PMEM} {cmdline}", [worker],
-                      qemu_args=devices * guest.VFIO_MACHINE, timeout=seconds + 900,
+                      f"movablecore=640M {PMEM} {cmdline}", [worker],
+                      qemu_args=guest.VFIO_MACHINE, timeout=seconds + 900,
                       tolerated="BUG: KCSAN")
     try:
         result = guest.run(boot)

@@ -1,0 +1,7 @@
+"""A short run of make stress."""
+
+from harness import stress
+
+
+def test_short_stress():
+    assert "no page was lost" in stress.run("full", seed=1, seconds=45)
