@@ -88,8 +88,5 @@ def small() -> None:
 def debian() -> None:
     if not (DEBIAN / "config").exists():
         fresh_disk()
-    # The lower floors make the tests use less memory, which an emulator needs.
-    judge(check(deb.kernel_packages(trimmed_config())[0], f"""
-        echo 4096 >/sys/kernel/debug/unmap_min_pages
-        /{deb.SELFTESTS}/run_kselftest.sh || true
-    """))
+    judge(check(deb.kernel_packages(trimmed_config())[0],
+                f"/{deb.SELFTESTS}/run_kselftest.sh || true"))

@@ -5,6 +5,7 @@
  * LRU lists, some of them shared and some pinned.
  */
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/uio.h>
 
 #include "kselftest_harness.h"
@@ -142,6 +143,20 @@ static bool is_uncharged(const char *cgroup)
 	       64 * PAGE * sysconf(_SC_NPROCESSORS_CONF);
 }
 
+/* The kselftest runner starts its output filter at the same time as the first test. */
+static void wait_for_quiet(void)
+{
+	long anon = LONG_MAX;
+
+	for (int tries = 20; tries; tries--) {
+		usleep(500000);
+		settle();
+		if (labs(vmstat("nr_anon_pages") - anon) <= SLACK_PAGES / 8)
+			return;
+		anon = vmstat("nr_anon_pages");
+	}
+}
+
 TEST_F_TIMEOUT(mixed, counters_return, TIMEOUT)
 {
 	size_t size = large_size() / (16 * STRIPE) * (16 * STRIPE), shared = size / 16;
@@ -151,7 +166,7 @@ TEST_F_TIMEOUT(mixed, counters_return, TIMEOUT)
 	int pins[2];
 
 	ASSERT_EQ(pipe(pins), 0);
-	settle();
+	wait_for_quiet();
 	for (int i = 0; i < ARRAY_SIZE(global_counters); i++)
 		before[i] = vmstat(global_counters[i]);
 
