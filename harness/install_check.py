@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from . import deb, guest, kernel, programs, source
+from . import deb, guest, kernel, ktap, programs, source
 from .common import BUILD, ROOT, Failure, logged, output, step
 
 DEBIAN = BUILD / "debian"
@@ -52,22 +53,15 @@ def fresh_disk() -> str:
                 "-append", "root=LABEL=root console=ttyS0 panic=-1")[0]
 
 
-def judge(text: str) -> None:
-    """Cases may skip, as this is not a machine made for them."""
-    programs_run = re.findall(r"^ok \d+ selftests: padata: ", text, re.M)
-    passed = re.findall(r"^# ok \d+ (?!.*SKIP)", text, re.M)
-    skipped = re.findall(r"^# ok \d+ .*SKIP", text, re.M)
-    failed = re.findall(r"^(?:# )?not ok .*", text, re.M)
-    print(f"    {len(passed)} cases passed, {len(skipped)} skipped", *failed, sep="\n    ")
-    if failed or len(programs_run) != len(programs.selftests()) or len(passed) <= len(skipped):
-        raise Failure("the installed selftests did not pass")
-
-
-def check(image: Path, test: str) -> str:
+@contextmanager
+def installed(image: Path) -> Iterator[None]:
+    """The disk boots this kernel until the end of the block, and Debian's own after it."""
     package = image.name.split("_")[0]
     debians = fresh_disk()
     boot("install", "dpkg -i bin/*.deb", [image, deb.tools_package()])
-    running, text = boot("test", f"bench-deferred-init.sh record\n{test}\n{BOOT_DEBIANS_KERNEL}")
+    yield
+
+    running, _ = boot("go-back", f"bench-deferred-init.sh record\n{BOOT_DEBIANS_KERNEL}")
     if f"linux-image-{running}" != package:
         raise Failure(f"GRUB booted {running} instead of {package}")
 
@@ -75,18 +69,45 @@ def check(image: Path, test: str) -> str:
     after, left = boot("look", "ls /boot /lib/modules; cat /boot/grub/grub.cfg")
     if {before, after} != {debians} or "padata" in left:
         raise Failure(f"removing {package} did not lead back to {debians}")
-    return text
+
+
+def try_again(program: str, text: str) -> None:
+    """A case that lacked only its share of help may try twice more."""
+    for _ in range(2):
+        if not (cases := ktap.only_late(text, may_skip=True)):
+            break
+        print(f"    helpers were late in {', '.join(cases)}")
+        _, text = boot("test-again", f"/{deb.SELFTESTS}/padata/{program} -r "
+                                     f"{' -r '.join(cases)} || true")
+        if re.search(rf"^# Totals: pass:{len(cases)} ", text, re.M):
+            return
+    raise Failure(f"the installed {program} did not pass:\n{text}")
+
+
+def run_selftests() -> None:
+    """Cases may skip, as this is not a machine made for them."""
+    _, text = boot("test", f"/{deb.SELFTESTS}/run_kselftest.sh || true")
+    ran = re.findall(r"^# selftests: padata: (\w+)$(.*?)^(not )?ok ", text, re.S | re.M)
+    passed = re.findall(r"^# ok \d+ (?!.*SKIP)", text, re.M)
+    skipped = re.findall(r"^# ok \d+ .*SKIP", text, re.M)
+    print(f"    {len(passed)} cases passed, {len(skipped)} skipped")
+    if len(ran) != len(programs.selftests()) or len(passed) <= len(skipped):
+        raise Failure("too few of the installed selftests ran")
+
+    for program, lines, failed in ran:
+        if failed:
+            try_again(program, lines.replace("\n# ", "\n"))
 
 
 def small() -> None:
-    text = check(deb.kernel_packages(None)[0],
-                 "padata-teardown munmap 4k 256; grep unmap_parallel /proc/vmstat")
-    if not re.search(r"^unmap_parallel [1-9]", text, re.M):
-        raise Failure("the small kernel unmapped nothing in parallel")
+    with installed(deb.kernel_packages(None)[0]):
+        _, text = boot("test", "padata-teardown munmap 4k 256; grep unmap_parallel /proc/vmstat")
+        if not re.search(r"^unmap_parallel [1-9]", text, re.M):
+            raise Failure("the small kernel unmapped nothing in parallel")
 
 
 def debian() -> None:
     if not (DEBIAN / "config").exists():
         fresh_disk()
-    judge(check(deb.kernel_packages(trimmed_config())[0],
-                f"/{deb.SELFTESTS}/run_kselftest.sh || true"))
+    with installed(deb.kernel_packages(trimmed_config())[0]):
+        run_selftests()

@@ -22,6 +22,23 @@ def test_bad_ktap(text, message):
         ktap.passed(text)
 
 
+LATE = "#  RUN  a.late ...\n# x.h:1:late:Expected by_helpers (0) > 0 (0)\nnot ok 1 a.late\n"
+WRONG = "#  RUN  a.wrong ...\n# x.c:1:wrong:Expected 0 (0) != is_filled() (0)\nnot ok 2 a.wrong\n"
+SKIPPED = "#  RUN  a.disk ...\nok 3 a.disk # SKIP no device\n"
+TOTALS = "# Totals: pass:0\n"
+
+
+@pytest.mark.parametrize("text, may_skip, cases", [
+    (LATE + TOTALS, False, ["a.late"]),
+    (LATE, False, []),
+    (LATE + WRONG + TOTALS, True, []),
+    (LATE + SKIPPED + TOTALS, False, []),
+    (LATE + SKIPPED + TOTALS, True, ["a.late"]),
+])
+def test_only_late_helpers_earn_another_try(text, may_skip, cases):
+    assert ktap.only_late(text, may_skip) == cases
+
+
 @pytest.mark.parametrize("job, timeout, message", [
     ("false; echo unreached", 300, "did not succeed"),
     ("echo '<4>WARNING: made up' >/dev/kmsg", 300, "warned.*made up"),

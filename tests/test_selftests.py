@@ -65,25 +65,6 @@ if arch.current() == arch.ARM64:
     del MACHINES["hugetlb_test"]["qemu_args"]
 
 
-# What a helper misses if the host does not run its emulated CPU for a while.
-LATE_HELPER = re.compile(r'by_helpers|"unmap_parallel"|seen\.(chunks|pulls) \(0\)|'
-                         r'seen\.nr \(0\)| helpers \(0\)|nr_throttled')
-
-
-def only_late(output):
-    """The cases that failed or skipped, provided late helpers explain all of them."""
-    late = []
-    for case, text, verdict in re.findall(r"RUN +(\S+) \.\.\.\n(.*?)^((?:not )?ok [^\n]*)",
-                                          output, re.S | re.M):
-        if verdict.startswith("ok") and "SKIP" not in verdict:
-            continue
-        reasons = re.findall(r"Expected .*|Test terminated by .*signal.*|timeout", text)
-        if not ("the job was over" in verdict or reasons and all(map(LATE_HELPER.search, reasons))):
-            return []
-        late.append(case)
-    return late if "# Totals:" in output else []
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(machine, name):
     """A case that lacked only its share of help may try twice more."""
@@ -98,7 +79,7 @@ def test_selftest(machine, name):
             return
         except Failure:
             # This fails if the kernel complained.
-            cases = only_late(guest.result(boot).output)
+            cases = ktap.only_late(guest.result(boot).output)
             if not cases or not tries_left:
                 raise
             warnings.warn(f"helpers were late in {', '.join(cases)}")
