@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Let a helper make page faults in another task's stead: on the same nodes, on
- * the same account and with the same rights.
+ * Let a helper make page faults in another task's stead: on the same nodes, and
+ * on the same account.
  */
 #include <linux/cpuset.h>
-#include <linux/cred.h>
 #include <linux/memcontrol.h>
 #include <linux/mempolicy.h>
 #include <linux/mm.h>
@@ -108,9 +107,6 @@ bool populate_context_enter(struct populate_context *ctx, struct populate_saved 
 	saved->memcg = set_active_memcg(ctx->memcg);
 	saved->min_flt = current->min_flt;
 	saved->maj_flt = current->maj_flt;
-
-	/* A kworker's capabilities would override the quotas of tmpfs. */
-	saved->cred = override_creds(rcu_dereference_protected(ctx->task->cred, true));
 	return true;
 }
 
@@ -118,7 +114,6 @@ void populate_context_leave(struct populate_context *ctx, struct populate_saved 
 {
 	nodemask_t mems;
 
-	revert_creds(saved->cred);
 	atomic_long_add(current->min_flt - saved->min_flt, &ctx->min_flt);
 	atomic_long_add(current->maj_flt - saved->maj_flt, &ctx->maj_flt);
 	set_active_memcg(saved->memcg);
@@ -179,7 +174,8 @@ bool populate_context_has_room(struct populate_context *ctx, struct vm_area_stru
 		struct page_counter *used = &memcg->memory;
 
 		if (page_counter_read(used) + nr_pages >
-		    min(READ_ONCE(used->max), READ_ONCE(used->high)))
+		    min(READ_ONCE(used->max), READ_ONCE(used->high)) ||
+		    page_counter_read(&memcg->swap) > READ_ONCE(memcg->swap.high))
 			return false;
 	}
 #endif

@@ -29,7 +29,6 @@ struct populate_context {
 struct populate_saved {
 	struct mempolicy *policy;
 	struct mem_cgroup *memcg;
-	const struct cred *cred;
 	unsigned long min_flt;
 	unsigned long maj_flt;
 };

@@ -15,6 +15,7 @@
 #include <linux/mman.h>
 #include <linux/mmu_context.h>
 #include <linux/padata.h>
+#include <linux/quotaops.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/shmem_fs.h>
@@ -59,6 +60,32 @@ static bool shmem_faults_in_parallel(struct address_space *mapping)
 	/* It reads from swap despite FOLL_NOWAIT, and takes its reserve from current->mm. */
 	return shmem_mapping(mapping) && !data_race(SHMEM_I(mapping->host)->swapped) &&
 	       READ_ONCE(sysctl_overcommit_memory) != OVERCOMMIT_NEVER;
+}
+
+/*
+ * How much can surely be faulted in. Threads that met the limit of a tmpfs would
+ * leave holes, where the serial code fills the range from its start.
+ */
+static unsigned long pages_that_fit(struct vm_area_struct *vma)
+{
+	struct shmem_sb_info *sbinfo;
+	struct super_block *sb;
+	unsigned long limit, taken;
+
+	if (vma_is_anonymous(vma))
+		return ULONG_MAX;
+
+	sb = vma->vm_file->f_mapping->host->i_sb;
+	sbinfo = sb->s_fs_info;
+	limit = data_race(sbinfo->max_blocks);
+	if (sb_any_quota_loaded(sb))
+		return 0;
+	if (!limit)
+		return ULONG_MAX;
+
+	/* A huge folio can reach out of either end. */
+	taken = percpu_counter_sum_positive(&sbinfo->used_blocks) + 2 * PHYS_PFN(PMD_SIZE);
+	return limit > taken ? limit - taken : 0;
 }
 
 /* Other faults start I/O, or call drivers, on the account of the task that makes them. */
@@ -176,6 +203,7 @@ long __prefault_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 		.max_chunk	= CHUNK_SIZE,
 		.local		= true,
 	};
+	unsigned long nr_pages;
 
 	/* The reclaim of a helper might wait for the I/O that such a task serves. */
 	if (current->flags & (PF_MEMALLOC | PF_MEMALLOC_NOIO | PF_MEMALLOC_NOFS))
@@ -186,10 +214,11 @@ long __prefault_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 	    !arch_vma_access_permitted(vma, gup_flags & FOLL_WRITE, false, false))
 		return 0;
 
-	end = min(end, vma->vm_end);
-	if (!populate_job_init(&job, PHYS_PFN(end - start)) || !populate_context_get(&pf.ctx))
+	nr_pages = min((min(end, vma->vm_end) - start) >> PAGE_SHIFT, pages_that_fit(vma));
+	if (!populate_job_init(&job, nr_pages) || !populate_context_get(&pf.ctx))
 		return 0;
 
+	end = start + (nr_pages << PAGE_SHIFT);
 	pf.vm_flags = vma->vm_flags;
 	pf.room = 2 * job.max_threads * PHYS_PFN(PMD_SIZE);
 	job.start = step_end(start, end);

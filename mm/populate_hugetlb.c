@@ -58,13 +58,15 @@ static bool lock_index(struct batch *batch, pgoff_t index)
 static int allocate(struct batch *batch, unsigned int max_nr)
 {
 	struct address_space *mapping = batch->vma->vm_file->f_mapping;
+	unsigned long surplus = data_race(batch->h->surplus_huge_pages);
 
 	while (batch->nr_folios < max_nr && lock_index(batch, batch->first + batch->nr_folios)) {
 		unsigned int i = batch->nr_folios;
 		struct folio *folio;
 
 		/* A surplus folio may take reclaim, which is too long to hold more mutexes. */
-		if (i && !data_race(batch->h->free_huge_pages))
+		if (i && (!data_race(batch->h->free_huge_pages) ||
+			  data_race(batch->h->surplus_huge_pages) > surplus))
 			break;
 
 		folio = filemap_get_folio(mapping, (batch->first + i) << huge_page_order(batch->h));
@@ -126,12 +128,12 @@ static unsigned int add_and_unlock(struct batch *batch)
 /**
  * hugetlb_fallocate_parallel - do as much of a large fallocate() as goes smoothly
  * @vma: Its pseudo VMA. The inode is locked.
- * @index: The first huge page.
+ * @index: The first huge page. Moved to where the serial loop must go on.
  * @end: The one after the last.
  *
- * Return: The index from which the serial loop must go on, and meet any error.
+ * Return: 0, or the error of alloc_hugetlb_folio().
  */
-pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index, pgoff_t end)
+int hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t *index, pgoff_t end)
 {
 	struct hstate *h = hstate_file(vma->vm_file);
 	struct padata_mt_job job = { .thread_fn = zero_chunk, .node_fn = zero_node };
@@ -140,12 +142,12 @@ pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index, pg
 
 	/* folio_zero_user() makes a job of each of these. */
 	if (populate_is_large(nr_pages))
-		return index;
+		return 0;
 
-	while (populate_job_init(&job, min(end - index, MAX_BATCH) * nr_pages) &&
+	while (populate_job_init(&job, min(end - *index, MAX_BATCH) * nr_pages) &&
 	       alone < MAX_ALONE && !signal_pending(current)) {
-		struct batch batch = { .vma = vma, .h = h, .first = index };
-		int err = allocate(&batch, min(end - index, MAX_BATCH));
+		struct batch batch = { .vma = vma, .h = h, .first = *index };
+		int err = allocate(&batch, min(end - *index, MAX_BATCH));
 		unsigned int nr_added;
 
 		job.fn_arg = &batch;
@@ -155,13 +157,15 @@ pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index, pg
 			alone = job.nr_threads > 1 ? 0 : alone + 1;
 
 		nr_added = add_and_unlock(&batch);
-		index += nr_added;
-		if (nr_added < batch.nr_folios || (err && err != -EEXIST))
+		*index += nr_added;
+		if (nr_added < batch.nr_folios)
 			break;
-		if (err)
-			index++;
+		if (err == -EEXIST)
+			++*index;
+		else if (err)
+			return err;
 		cond_resched();
 	}
 
-	return index;
+	return 0;
 }

@@ -122,7 +122,8 @@ void __unpin_batch_add(struct unpin_batch *batch, struct page *page, unsigned lo
 			continue;
 		}
 
-		nr = min(nr_pages, RANGE_PAGES);
+		/* Aligned, it cannot run into the huge zero folio, which counts no references. */
+		nr = min(nr_pages, RANGE_PAGES - page_to_pfn(page) % RANGE_PAGES);
 		batch->ranges[batch->nr_ranges++] = (struct unpin_range) { page, nr };
 		batch->nr_pages += nr;
 		if (batch->nr_ranges == MAX_RANGES)

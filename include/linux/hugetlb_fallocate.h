@@ -5,12 +5,12 @@
 #include <linux/mm_types.h>
 
 #ifdef CONFIG_PARALLEL_POPULATE
-pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index, pgoff_t end);
+int hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t *index, pgoff_t end);
 #else
-static inline pgoff_t hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t index,
-						 pgoff_t end)
+static inline int hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t *index,
+					     pgoff_t end)
 {
-	return index;
+	return 0;
 }
 #endif
 

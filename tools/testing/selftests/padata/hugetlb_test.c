@@ -61,6 +61,7 @@ FIXTURE_TEARDOWN_PARENT(fallocate)
 	if (!self->changed)
 		return;
 
+	write_long(0, POOL "nr_overcommit_hugepages");
 	EXPECT_TRUE(eventually(read_long(POOL "free_hugepages") == NR_HUGE));
 	EXPECT_EQ(read_long(POOL "resv_hugepages"), 0);
 	write_long(0, POOL "nr_hugepages");
@@ -96,6 +97,19 @@ TEST_F_TIMEOUT(fallocate, pool_runs_out, TIMEOUT)
 	EXPECT_EQ(file.st_size, self->size);
 	EXPECT_EQ(file.st_blocks * 512, self->size);
 	EXPECT_TRUE(is_zero(map_fd(self->fd, self->size), self->size));
+}
+
+TEST_F_TIMEOUT(fallocate, surplus_pages_are_serial, TIMEOUT)
+{
+	int fd = new_memfd(self->size, MFD_HUGETLB | MFD_HUGE_2MB);
+	struct snapshot before = snapshot();
+
+	/* The pool stays free, but all of it is reserved. */
+	map_fd(self->fd, self->size);
+	write_long(NR_HUGE, POOL "nr_overcommit_hugepages");
+	ASSERT_EQ(fallocate(fd, 0, 0, self->size), 0);
+	expect_serial(_metadata, before);
+	EXPECT_EQ(read_long(POOL "surplus_hugepages"), NR_HUGE);
 }
 
 /* With no page to spare, a fault that missed a page in flight would get SIGBUS. */

@@ -273,6 +273,19 @@ TEST_F_TIMEOUT(prefault, stops_at_the_end_of_a_file, TIMEOUT)
 	EXPECT_EQ(resident(self->mem, self->size), length);
 }
 
+TEST_F_TIMEOUT(prefault, fills_a_small_tmpfs_from_the_start, TIMEOUT)
+{
+	size_t limit = self->size + 9 * MIB, size = 2 * limit;
+	char *mem = map_anon(size, false), options[64];
+
+	snprintf(options, sizeof(options), "size=%zu", limit);
+	enter_mount("tmpfs", "tmpfs", options);
+	map_file(mem, size, MAP_SHARED, create_file("large", size));
+	EXPECT_EQ(try_populate(mem, size), EFAULT);
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_EQ(resident(mem, limit), limit);
+}
+
 TEST_F_TIMEOUT(prefault, protection_key, TIMEOUT)
 {
 	int key = pkey_alloc(0, PKEY_DISABLE_WRITE);
@@ -327,6 +340,41 @@ TEST_F_TIMEOUT(prefault, swapped_memfd_is_serial, TIMEOUT)
 	ASSERT_EQ(try_populate(self->mem, self->size), 0);
 	expect_serial(_metadata, self->before);
 	EXPECT_TRUE(is_filled(kept, MIB));
+}
+
+TEST_F_TIMEOUT(prefault, over_swap_high_is_serial, TIMEOUT)
+{
+	struct child child;
+	long swapped;
+
+	if (child_start(&child)) {
+		char *mem = map_anon(4 * MIB, false);
+
+		cgroup_enter(self->cgroup);
+		fill(mem, 4 * MIB);
+		settle();
+		madvise(mem, 4 * MIB, MADV_PAGEOUT);
+		child_pause(&child);
+		must(!try_populate(self->mem, self->size), "MADV_POPULATE_WRITE");
+		child_pause(&child);
+		_exit(0);
+	}
+
+	swapped = read_key("Swap:", "/proc/%d/smaps_rollup", child.pid) * 1024;
+	if (!swapped) {
+		kill(child.pid, SIGKILL);
+		child_wait(&child);
+		SKIP(return, "needs swap");
+	}
+
+	/* So little over the limit that the caller does not sleep for it. */
+	write_long(swapped - PAGE, "%s/memory.swap.high", self->cgroup);
+	self->before = snapshot();
+	child_resume(&child);
+	child_await_pause(&child);
+	expect_serial(_metadata, self->before);
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
 }
 
 /* For a prefault that is cut short. */
