@@ -108,7 +108,7 @@ TEST_F_TIMEOUT(fallocate, surplus_pages_are_serial, TIMEOUT)
 	map_fd(self->fd, self->size);
 	write_long(NR_HUGE, POOL "nr_overcommit_hugepages");
 	ASSERT_EQ(fallocate(fd, 0, 0, self->size), 0);
-	expect_serial(_metadata, before);
+	EXPECT_EQ(padata_stat("helper_chunks"), before.helper_chunks);
 	EXPECT_EQ(read_long(POOL "surplus_hugepages"), NR_HUGE);
 }
 
