@@ -165,12 +165,21 @@ log_rows() {
 		print ENVIRON["NAME"] ": " text >"/dev/stderr"
 	}
 
+	# Either message of a node will do, and a second of one kind starts a new boot.
+	function add_node(node, seen) {
+		if (seen || (nodes && reached_init))
+			end_boot()
+		if (!(node in ms) && !(node in us))
+			order[++nodes] = node
+	}
+
 	function end_boot(   threads, run, i, node) {
 		boots++
 		if (nodes) {
 			threads = !worked ? "stock" : cmdline != "" ? requested() : worked
 			# What tells this boot from others, in any copy of its log.
-			run = worked ? us[order[1]] "-" ms[order[1]] : first_stamp
+			node = order[1]
+			run = node in us ? us[node] "-" ms[node] : first_stamp
 			if (run == "")
 				run = substr(ENVIRON["NONCE"], 1, 8) "-" boots
 			for (i = 1; i <= nodes; i++) {
@@ -183,6 +192,8 @@ log_rows() {
 				       init_stamp * 1e3
 			else
 				untimed++
+			if (kernel == "")
+				headless++
 			found++
 		} else if (kernel != "") {
 			complain("boot " boots " has no deferred init lines: " likely_cause())
@@ -196,11 +207,16 @@ log_rows() {
 		split("", us)
 	}
 
+	# Two consoles on one port print everything twice.
+	$0 == previous && /[0-9][.,:][0-9]/ { next }
+	{ previous = $0 }
 	/^ *"time": *[0-9.]+,/ {
 		json_time = $0
 		sub(/.*:/, "", json_time)
 		json_time += 0
 	}
+	# dmesg --json --syslog runs each message on to the end of the log.
+	/^ *"msg": "/ { sub(/\\n.*/, "\"") }
 	says("Linux version [0-9]") {
 		end_boot()
 		kernel = word[3]
@@ -215,13 +231,13 @@ log_rows() {
 		cmdline = (cmdline ~ /\\$/ ? cmdline : "") " " text
 	}
 	says("node [0-9]+ deferred pages initialised in [0-9]+ms") {
-		if (word[2] in ms || (nodes && reached_init))
-			end_boot()
-		ms[order[++nodes] = word[2]] = word[7] + 0
+		add_node(word[2], word[2] in ms || word[2] in us)
+		ms[word[2]] = word[7] + 0
 		if (nodes == 1 && stamp != "")
 			first_stamp = sprintf("%.0f-%d", stamp * 1e6, word[7])
 	}
 	says("node [0-9]+ deferred init: [0-9]+ pages, [0-9]+ threads, [0-9]+ us") {
+		add_node(word[2], word[2] in us)
 		us[word[2]] = word[9]
 		if (word[7] + 0 > worked)
 			worked = word[7] + 0
@@ -234,6 +250,9 @@ log_rows() {
 		end_boot()
 		if (!found && !explained)
 			complain("no deferred init lines: " likely_cause())
+		if (headless)
+			complain(headless " of its boots lack their start, so nodes may be " \
+				 "missing, and a thread count of 0 may show as another")
 		if (untimed)
 			complain(untimed " of its boots have no boot time, which needs the " \
 				 "line \"Run ... as init process\" with the kernel\047s timestamp")
@@ -254,7 +273,7 @@ csv_rows() {
 		separator = substr($0, RSTART, 1)
 		gsub(/[^A-Za-z,;\t]/, "")
 		split("", column)
-		for (i = split(tolower($0), name, separator); i; i--)
+		for (i = width = split(tolower($0), name, separator); i; i--)
 			column[name[i] == "cpums" ? "cpu_ms" : name[i]] = i
 		columns = split(ENVIRON["HEADER"], name, ",")
 		for (i = 1; i <= columns; i++)
@@ -265,7 +284,9 @@ csv_rows() {
 	!separator || !/[0-9]/ { next }
 	{
 		sub(/^ +/, "")
-		split($0, cell, " *" separator " *")
+		if (split($0, cell, " *" separator " *") > width)
+			refuse("it has more cells than the header; is there a \"" separator \
+			       "\" in a number?")
 		row = ""
 		for (i = 1; i <= columns; i++) {
 			value = cell[column[name[i]]]
@@ -288,9 +309,14 @@ has_header() {
 	grep -aqiE 'benchmark.*cpu.ms|cpu.ms.*benchmark' -- "$1"
 }
 
+# As from journalctl -r.
+is_reversed() {
+	[[ $(grep -aoE 'Linux version [0-9]|Kernel command line' -- "$1") == Kernel*version\ ? ]]
+}
+
 # Print the rows in these logs and CSV files. A run that is there twice counts once.
 rows() {
-	local file nonce
+	local file nonce reader
 
 	for file; do
 		[[ $file == - || (-r $file && ! -d $file) ]] || die "cannot read $file"
@@ -301,7 +327,9 @@ rows() {
 			csv_rows "$file" <"$work/input"
 		else
 			nonce=$(sha256sum <"$work/input")
-			NONCE=$nonce log_rows "$file" <"$work/input"
+			is_reversed "$work/input" && reader='tac' || reader='cat'
+			# Most rotated logs hold no boot, and that must not hide the others.
+			$reader "$work/input" | NONCE=$nonce log_rows "$file" || true
 		fi
 	done >"$work/all"
 	awk -F, '!seen[$2, $3, $5, $6]++' "$work/all"
@@ -312,6 +340,7 @@ save() {
 	local known=0
 
 	[[ -n $csv ]] || return 0
+	[[ $csv != - && (-f $csv || ! -e $csv) ]] || die "--csv: $csv is not a regular file"
 	touch -- "$csv"
 	if [[ -s $csv ]]; then
 		has_header "$csv" || die "$csv is not a file of results"
@@ -328,20 +357,25 @@ save() {
 }
 
 # From rows, print subject,threads,runs,time,deviation,speed-up. The time is the
-# mean or the median, and the speed-up is over the subject's first thread count.
+# mean or the median, and the speed-up is over the subject's first thread count,
+# which for the boot must be that of deferred init.
 statistics() {
 	awk -F, -v OFS=, '
 	NR == 1 { next }
 	{
 		subject = $2 == "teardown" ? $3 : $2 == "boot" ? "boot" : "deferred init"
-		key = subject OFS ($5 == "stock" ? -1 : $5 == 0 ? 1e6 : $5) OFS $5 OFS $6
+		rank = $5 == "stock" ? -1 : $5 == 0 ? 1e6 : $5 + 0
+		if (!(subject in lowest) || rank < lowest[subject])
+			lowest[subject] = rank
+		key = subject OFS rank OFS $5 OFS $6
 		# Deferred init takes as long as its slowest node.
 		if (!(key in time) || $7 + 0 > time[key])
 			time[key] = $7 + 0
 	}
 	END {
 		for (key in time)
-			printf "%s,%.6f\n", key, time[key]
+			printf "%s,%.6f,%d\n", key, time[key],
+			       key !~ /^boot,/ || lowest["boot"] == lowest["deferred init"]
 	}' | sort -t, -k1,1 -k2,2g -k5,5g | awk -F, -v centre="$1" '
 	function finish(   i, sum, squares, time) {
 		for (i = 1; i <= n; i++)
@@ -355,12 +389,12 @@ statistics() {
 			first[subject] = time
 		printf "%s,%s,%d,%.1f,%s,%s\n", subject, threads, n, time,
 		       (n > 1 ? sprintf("%.1f", sqrt(squares / (n - 1))) : "-"),
-		       time ? sprintf("%.2fx", first[subject] / time) : "-"
+		       time && has_base ? sprintf("%.2fx", first[subject] / time) : "-"
 		n = 0
 	}
 
 	n && ($1 != subject || $3 != threads) { finish() }
-	{ subject = $1; threads = $3; value[++n] = $5 }
+	{ subject = $1; threads = $3; has_base = $6; value[++n] = $5 }
 	END { if (n) finish() }'
 }
 
@@ -388,6 +422,12 @@ load() {
 	(($#)) || die "name at least one file; see --help"
 	{ echo "$HEADER" && rows "$@"; } >"$work/results"
 	(($(wc -l <"$work/results") > 1)) || die "there are no results in $*"
+	awk -F, -v me="$me" 'NR > 1 && $2 != "boot" && $4 != "" {
+		row = ($2 == "teardown" ? $3 : $2) ", threads " $5
+		if (row in kernel && kernel[row] != $4 && !said[row]++)
+			print me ": " row ", mixes the kernels " kernel[row] " and " $4
+		kernel[row] = $4
+	}' "$work/results" >&2
 }
 
 list_nodes() {
@@ -413,7 +453,7 @@ plot() {
 	need gnuplot
 	load "$@"
 	statistics median <"$work/results" | awk -F, '
-	$2 != "stock" && $2 > 0 {
+	$2 != "stock" && $2 > 0 && $6 != "-" {
 		if ($1 != subject)
 			printf "%s\"%s\"\n", subject == "" ? "" : "\n\n", $1
 		subject = $1
@@ -459,7 +499,8 @@ record() {
 		load "$1"
 	else
 		dmesg >"$work/dmesg" || die "cannot read the kernel log; that may need root"
-		load - <"$work/dmesg"
+		# The ring buffer may have lost its own copy.
+		echo "Kernel command line: $(</proc/cmdline)" | cat - "$work/dmesg" | load -
 	fi
 	list_nodes
 	save

@@ -51,6 +51,7 @@ TIMED = {
     "caller": lambda at, text: f"[{at:12.6f}][    T1] {text}",
     "iso": lambda at, text: f"2026-01-02T23:59:{at + 7:09.6f}+00:00 {text}".replace(".", ",", 1),
     "json": lambda at, text: f'{{\n  "pri": 6,\n  "time": {at:12.6f},\n  "msg": "{text}"\n}},',
+    "json, run on": lambda at, text: f'"time": {at:.6f},\n"msg": "{text}\\nLinux version 1"',
     "kmsg": lambda at, text: f"6,55,{at * 1e6:.0f},-;{text}",
     "syslog": lambda at, text: f"2026-01-02T10:00:00.5+01:00 db1 kernel: {dmesg(at, text)}",
     "journal monotonic": lambda at, text: f"[{at:12.6f}] db1 kernel: {text}",
@@ -103,6 +104,37 @@ def test_copies_of_a_boot_count_once(script, tmp_path):
     assert table(script("report", "kern.log.2.gz", "a $(b) 'c'=d")) == TABLE
 
 
+@pytest.mark.parametrize("lines", [
+    BOOTS[::-1],
+    [line for line in BOOTS for _ in range(2)],
+    [line for line in BOOTS if "initialised in 100ms" not in line[1]],
+], ids=["reversed", "doubled", "garbled"])
+def test_a_disturbed_log(script, lines):
+    assert table(script("report", "-", stdin=log(lines))) == TABLE
+
+
+def test_grep_of_a_log(script):
+    done = script("report", "-", stdin=log(line for line in BOOTS if "deferred init:" in line[1]))
+    assert [row[:2] for row in table(done)] == [row[:2] for row in TABLE[1:]]
+    assert "3 of its boots lack their start" in done.stderr
+
+
+def test_a_log_without_a_boot_hides_no_other(script, tmp_path):
+    (tmp_path / "kern.log.1").write_text("usb 1-1: new device\n")
+    done = script("report", "kern.log.1", "-", stdin=log(BOOTS))
+    assert table(done) == TABLE and "kern.log.1: no deferred init lines" in done.stderr
+
+
+def test_speed_ups_share_a_base(script):
+    text = log(boot(None, 800000), UNTIMED["journal"]) + log(boot(1, 400000))
+    assert table(script("report", "-", stdin=text))[1][3:7] == ["2.00x", "2400.0", "-", "-"]
+
+
+def test_mixed_kernels_are_named(script):
+    text = log(boot(None, 900000)).replace("7.3.8", "6.1.0") + log(BOOTS)
+    assert "stock, mixes the kernels 6.1.0 and 7.3.8" in script("report", "-", stdin=text).stderr
+
+
 @pytest.mark.parametrize("cmdline, threads", [
     ("ro", "0"), ("deferred_init_threads=many", "0"), ("ro -- deferred_init_threads=3", "0"),
     ('deferred_init_threads=2 deferred-init-threads="03"', "3"),
@@ -131,6 +163,7 @@ def test_format_1_opens(script):
             ["stock", "80.5", "-", "1.00x", "900.0", "-", "1.00x", "1"],
             ["2", "40.2", "-", "2.00x", "-", "-", "-", "1"]]
     assert 'line 5: format "2" is unknown' in script("report", "-", stdin=saved + "2,x").stderr
+    assert "more cells" in script("report", "-", stdin=saved.replace("900", '"1,900.5"')).stderr
 
 
 def test_a_sweep_on_a_server(script, tmp_path):
@@ -154,6 +187,7 @@ def test_another_file_is_not_written_to(script, tmp_path):
     (tmp_path / "notes").write_text("mine\n")
     assert "not a file of results" in script("report", "--csv=notes", "-", stdin=log(BOOTS)).stderr
     assert (tmp_path / "notes").read_text() == "mine\n"
+    assert "not a regular file" in script("report", "--csv=-", "-", stdin=log(BOOTS)).stderr
 
 
 def test_teardown_writes_the_same_format(script):
