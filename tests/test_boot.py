@@ -93,3 +93,9 @@ def test_nohz_full_cpus_help_and_hugetlb_fills_its_pool(boot):
     assert booted.managed == boot("plain", "1").managed
     assert booted.threads == {0: 2, 1: 2}
     assert re.search(r"HugePages_Total: +101$", booted.console, re.M)
+
+
+def test_a_node_without_workqueue_cpus_gets_the_nearest(boot):
+    booted = boot("plain", None, "workqueue.unbound_cpus=0-1")
+    assert booted.managed == boot("plain", "1").managed
+    assert booted.threads[1] == 2

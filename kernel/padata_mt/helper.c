@@ -109,6 +109,8 @@ void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus)
 	if (run->job->local)
 		cpumask_and(cpus, cpus, cpumask_of_node(run->nid));
 
+	wq_keep_unbound_cpus(cpus);
+
 	guard(rcu)();
 	cpumask_and(cpus, cpus, cpu_active_mask);
 	cpumask_and(cpus, cpus, housekeeping_cpumask(HK_TYPE_DOMAIN));
@@ -295,7 +297,8 @@ unsigned int padata_mt_join_helpers(struct padata_mt_run *run)
 	}
 
 	list_for_each_entry(helper, &run->helpers, list) {
-		if (atomic_read(&helper->state) == HELPER_RUNNING)
+		/* Pairs with the cmpxchg in helper_enter(), for ->task. */
+		if (atomic_read_acquire(&helper->state) == HELPER_RUNNING)
 			wait_for_helper(run, helper);
 		if (helper->thread.nr_chunks)
 			nr_worked++;
