@@ -6,9 +6,10 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from . import arch, kernel, programs
 from .common import BUILD, LOGS, ROOT, Failure, environment, output, step
@@ -21,6 +22,8 @@ TROUBLE = re.compile(
 # go on running the temporary int3. The oops then shows that memory holds none.
 STALE_INT3 = re.compile(r"Oops: int3:(?:.*\n){1,8}?.* Code: .* (?!cc)\w\w <")
 ATTEMPTS = 3
+
+T = TypeVar("T")
 
 # For jobs. The first zram device is swap, and the second a disk with ext4.
 SWAP = """
@@ -188,16 +191,20 @@ def emulator_failed(boot: Boot, console: str) -> bool:
     return bool(first and STALE_INT3.match(console, first.start()))
 
 
-def run(boot: Boot) -> Result:
-    """Boot, and fail unless the job succeeded and the kernel stayed quiet."""
+def despite_emulator(attempt: Callable[[Boot], T], boot: Boot) -> T:
     for _ in range(ATTEMPTS - 1):
         try:
-            return run_once(boot)
+            return attempt(boot)
         except Failure:
             if not emulator_failed(boot, boot.console_log.read_text(errors="replace")):
                 raise
             step(f"QEMU ran stale code in guest {boot.name}; booting it again")
-    return run_once(boot)
+    return attempt(boot)
+
+
+def run(boot: Boot) -> Result:
+    """Boot, and fail unless the job succeeded and the kernel stayed quiet."""
+    return despite_emulator(run_once, boot)
 
 
 def run_once(boot: Boot) -> Result:

@@ -71,8 +71,8 @@ def private_apt(directory: Path, kind: str, suite: str, *options: str) -> list[s
 
 def apt_source(package: str, directory: Path) -> None:
     pin = PINS[package]
-    # The pinned checksum vouches for the tarball, so an older keyring will do.
-    apt = private_apt(directory, "deb-src [trusted=yes]", pin["suite"])
+    # The pinned checksum vouches for the tarball, so an older keyring or index will do.
+    apt = private_apt(directory, "deb-src [trusted=yes check-valid-until=no]", pin["suite"])
     logged(f"Downloading {package} {pin['version']}", f"{package}-download",
            [*apt, "source", "--download-only", f"{package}={pin['package_version']}"],
            cwd=directory)

@@ -77,9 +77,11 @@ static unsigned long pages_that_fit(struct vm_area_struct *vma)
 
 	sb = vma->vm_file->f_mapping->host->i_sb;
 	sbinfo = sb->s_fs_info;
-	limit = data_race(sbinfo->max_blocks);
 	if (sb_any_quota_loaded(sb))
 		return 0;
+
+	/* A remount can change it, which the serial code does not lock out either. */
+	limit = data_race(sbinfo->max_blocks);
 	if (!limit)
 		return ULONG_MAX;
 

@@ -58,18 +58,19 @@ static bool lock_index(struct batch *batch, pgoff_t index)
 static int allocate(struct batch *batch, unsigned int max_nr)
 {
 	struct address_space *mapping = batch->vma->vm_file->f_mapping;
-	unsigned long surplus = data_race(batch->h->surplus_huge_pages);
+	struct hstate *h = batch->h;
+	/* Its counters are only hints here. */
+	unsigned long surplus = data_race(h->surplus_huge_pages);
 
 	while (batch->nr_folios < max_nr && lock_index(batch, batch->first + batch->nr_folios)) {
 		unsigned int i = batch->nr_folios;
 		struct folio *folio;
 
 		/* A surplus folio may take reclaim, which is too long to hold more mutexes. */
-		if (i && (!data_race(batch->h->free_huge_pages) ||
-			  data_race(batch->h->surplus_huge_pages) > surplus))
+		if (i && data_race(!h->free_huge_pages || h->surplus_huge_pages > surplus))
 			break;
 
-		folio = filemap_get_folio(mapping, (batch->first + i) << huge_page_order(batch->h));
+		folio = filemap_get_folio(mapping, (batch->first + i) << huge_page_order(h));
 		if (!IS_ERR(folio)) {
 			folio_put(folio);
 			return -EEXIST;

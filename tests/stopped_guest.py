@@ -38,13 +38,21 @@ class Memory:
 def stopped(boot, scratch):
     boot = dataclasses.replace(boot, job=boot.job + "\necho ready; sleep 300",
                                qemu_args=["-qmp", "stdio", *boot.qemu_args])
-    with guest.started(boot) as qemu:
+
+    def start(boot):
+        running.close()
+        qemu = running.enter_context(guest.started(boot))
         memory = Memory(qemu, scratch)
         memory.qmp("qmp_capabilities")
         deadline = time.monotonic() + boot.timeout
-        while "ready\n" not in guest.result(boot).output:
-            assert qemu.poll() is None and time.monotonic() < deadline, boot.failure("hung")
+        while qemu.poll() is None and time.monotonic() < deadline:
+            if "ready\n" in boot.output_log.read_text(errors="replace"):
+                break
             time.sleep(0.2)
 
+        assert "ready\n" in guest.result(boot).output, boot.failure("hung")
         memory.qmp("stop")
-        yield memory
+        return memory
+
+    with contextlib.ExitStack() as running:
+        yield guest.despite_emulator(start, boot)
