@@ -72,8 +72,8 @@ def installed(image: Path) -> Iterator[None]:
 
 
 def try_again(program: str, text: str) -> None:
-    """A case that lacked only its share of help may try twice more."""
-    for _ in range(2):
+    """A case that lacked only its share of help may try again."""
+    for _ in range(ktap.LATE_RETRIES):
         if not (cases := ktap.only_late(text, may_skip=True)):
             break
         print(f"    helpers were late in {', '.join(cases)}")

@@ -7,6 +7,8 @@ from .common import Failure
 # What a helper misses if the host does not run its emulated CPU for a while.
 LATE_HELPER = re.compile(r'by_helpers|"unmap_parallel"|seen\.(chunks|pulls) \(0\)|'
                          r'seen\.nr \(0\)| helpers \(0\)|nr_throttled')
+# With more emulated CPUs at work than the host has cores, up to one try in three is late.
+LATE_RETRIES = 4
 
 
 def passed(text: str) -> list[str]:

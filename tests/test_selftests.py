@@ -67,9 +67,9 @@ if arch.current() == arch.ARM64:
 
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(machine, name):
-    """A case that lacked only its share of help may try twice more."""
+    """A case that lacked only its share of help may try again."""
     cases = []
-    for tries_left in (2, 1, 0):
+    for tries_left in range(ktap.LATE_RETRIES, -1, -1):
         command = name + ("".join(f" -r {case}" for case in cases) or LEFT_OUT.get(name, ""))
         boot = machine(name, "\n".join([LOWER_THE_FLOOR, WARM_UP, SETUP.get(name, ""), command]),
                        programs=[*programs.selftests(), programs.teardown()], timeout=900,
