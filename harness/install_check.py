@@ -21,6 +21,12 @@ BOOT_DEBIANS_KERNEL = """
     grub-reboot "1>$entry"
 """
 
+# The selftests compare global counters, which udev's workers move when they exit.
+BECOME_IDLE = """
+    udevadm settle
+    systemctl stop '*.timer' 'systemd-udevd*'
+"""
+
 
 def trimmed_config() -> Path:
     options = kernel.options((DEBIAN / "config").read_text())
@@ -77,7 +83,7 @@ def try_again(program: str, text: str) -> None:
         if not (cases := ktap.only_late(text, may_skip=True)):
             break
         print(f"    helpers were late in {', '.join(cases)}")
-        _, text = boot("test-again", f"/{deb.SELFTESTS}/padata/{program} -r "
+        _, text = boot("test-again", f"{BECOME_IDLE}/{deb.SELFTESTS}/padata/{program} -r "
                                      f"{' -r '.join(cases)} || true")
         if re.search(rf"^# Totals: pass:{len(cases)} ", text, re.M):
             return
@@ -86,7 +92,7 @@ def try_again(program: str, text: str) -> None:
 
 def run_selftests() -> None:
     """Cases may skip, as this is not a machine made for them."""
-    _, text = boot("test", f"/{deb.SELFTESTS}/run_kselftest.sh || true")
+    _, text = boot("test", f"{BECOME_IDLE}/{deb.SELFTESTS}/run_kselftest.sh || true")
     ran = re.findall(r"^# selftests: padata: (\w+)$(.*?)^(not )?ok ", text, re.S | re.M)
     passed = re.findall(r"^# ok \d+ (?!.*SKIP)", text, re.M)
     skipped = re.findall(r"^# ok \d+ .*SKIP", text, re.M)
