@@ -32,8 +32,8 @@ def times(runs: int) -> str:
 
 def special_cases(runs: int) -> str:
     return "\n".join([
-        script("Deferred init of an 8 GiB node without CPUs", runs,
-               "--memory", "1", "--cpuless", "8", "--threads", "1 0"),
+        script("Deferred init of a 12 GiB node without CPUs", runs,
+               "--memory", "1", "--cpuless", "12", "--threads", "1 0"),
         *(script(f"Deferred init of 8 GiB with {option}", runs,
                  "--memory", "8", "--threads", "0", "--append", option)
           for option in ("nohz_full=1", "isolcpus=1")),
