@@ -27,6 +27,9 @@ ABSENT = range(0x130000, 0x138000)
 CMA = range(0x118000, 0x11a000)
 LAYOUT = ("movablecore=768M memmap=20K$0x11a003000 memmap=9M$0x123f11000 "
           "memmap=128M$0x130000000 cma=32M@0x118000000")
+# The allocator passes over a node whose kswapd has not yet gone to sleep, so
+# files that are unpacked while kswapd starts can land in the zone.
+EARLY_UNPACK = "initramfs_async=0"
 
 JUNK = 0x5a
 # Free pages in the middle of the zone, which the guest finds full of junk.
@@ -55,7 +58,7 @@ def zone(machine, tmp_path_factory):
     @functools.cache
     def read(options):
         boot = machine(re.sub(r"\W+", "-", f"memmap-{options}"), JOB, nodes=NODES,
-                       cmdline=f"{LAYOUT} {options}")
+                       cmdline=f"{LAYOUT} {EARLY_UNPACK} {options}")
         junk = ["-device", f"loader,file={scratch}/junk,addr={SAMPLE},force-raw=on"]
         with stopped(dataclasses.replace(boot, qemu_args=junk), scratch) as memory:
             memmap = (memory.struct_pages(FIRST_PFN, ABSENT.start)
@@ -101,10 +104,10 @@ def assert_free_lists_ascend(memmap):
 ])
 def test_same_as_the_long_path(zone, options, contents):
     booted, reference = zone(options), zone(long_path(options))
+    assert booted.counters == reference.counters
     different = [hex(pfn) for pfn, (a, b) in
                  enumerate(zip(pages(booted.memmap), pages(reference.memmap)), FIRST_PFN) if a != b]
     assert not different[:10]
-    assert booted.counters == reference.counters
     assert re.search(r"nr_free_cma +8192$", booted.counters, re.M)
     assert booted.sample == {contents}
     assert_free_lists_ascend(booted.memmap)
