@@ -58,18 +58,20 @@ def all_commands(tests: Sequence[Path]) -> list[str]:
             "test_cpu", "test_memcontrol"]
 
 
-def run(stock: bool, tests: Sequence[Path], commands: Sequence[str]) -> Results:
+def run(stock: bool, tests: Sequence[Path], commands: Sequence[str], attempt: int = 1) -> Results:
     def line(command: str) -> str:
         limit = "" if command == "pcrypt" else f"timeout -s KILL {SECONDS_EACH} "
         return f"echo; echo '@@ {command}'; {limit}{command} && echo '@passed' || true\n"
 
     boot = guest.Boot(
-        f"upstream-{'stock' if stock else 'patched'}", kernel.build("bench", stock=stock), NODES,
+        "upstream-stock" if stock else f"upstream-patched-{attempt}",
+        kernel.build("bench", stock=stock), NODES,
         SETUP + "".join(map(line, commands)) + "grep unmap_parallel /proc/vmstat || true",
         f"quiet cryptomgr.notests=0 tcrypt.mode=0 tcrypt.alg={PCRYPT} tcrypt.type=3", tests,
         timeout=300 + SECONDS_EACH * len(commands))
     text = guest.run(boot).output
-    if not stock and not re.search(r"^unmap_parallel [1-9]", text, re.M):
+    # The few programs that are tried again may all be too small for helpers.
+    if not stock and attempt == 1 and not re.search(r"^unmap_parallel [1-9]", text, re.M):
         raise boot.failure("unmapped nothing in parallel")
 
     results: Results = {}
@@ -97,10 +99,10 @@ def main() -> None:
     if not stock["pcrypt"][""]:
         raise Failure("pcrypt was not tested, even on the stock kernel")
 
-    for _ in range(ATTEMPTS - 1):
+    for attempt in range(2, ATTEMPTS + 1):
         if again := worse(stock, patched):
             step(f"Trying again: {', '.join(again)}")
-            patched |= run(False, tests, again)
+            patched |= run(False, tests, again, attempt)
 
     print(table("The kernel's own tests", ["Kernel", "Programs that pass", "Tests that pass"], (
         [name, f"{sum(one[''] for one in results.values())} of {len(results)}",
@@ -108,5 +110,5 @@ def main() -> None:
         for name, results in (("stock", stock), ("patched", patched)))))
     if worse(stock, patched):
         raise Failure(f"worse than on the stock kernel: {', '.join(worse(stock, patched))}\n"
-                      "The output is in build/logs/upstream-patched.output.log")
+                      "The output is in build/logs/upstream-patched-*.output.log")
     step("No result is worse than on the stock kernel")

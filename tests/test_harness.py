@@ -67,6 +67,21 @@ def test_only_a_lost_pass_is_worse():
         "c": {"": True, "1": False}, "d": {"": False}}) == ["c", "d"]
 
 
+def test_a_retry_needs_no_helpers_and_has_its_own_log(monkeypatch):
+    logs = set()
+
+    def serial_guest(boot):
+        logs.add(boot.output_log)
+        return guest.Result("", "\n@@ small\nok 1 a\n@passed\nunmap_parallel 0\n")
+
+    monkeypatch.setattr(upstream.kernel, "build", lambda config, stock: None)
+    monkeypatch.setattr(guest, "run", serial_guest)
+    with pytest.raises(Failure, match="nothing in parallel"):
+        upstream.run(False, [], ["small"])
+    assert upstream.run(False, [], ["small"], attempt=2) == {"small": {"": True, "1": True}}
+    assert len(logs) == 2
+
+
 def test_only_races_in_our_functions_count(debug_kernel):
     console = ("BUG: KCSAN: data-race in do_exit / kill_pid\n"
                "BUG: KCSAN: data-race in do_exit / padata_mt_claim\n")
