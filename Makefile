@@ -13,8 +13,8 @@ export KERNEL ONLY CONFIG SERIES WITHOUT ARCH ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-TARGETS := demo check test bench teardown deb stress upstream-tests lint portability patches \
-	apply tree save discard
+TARGETS := demo check test bench workloads teardown deb stress upstream-tests lint portability \
+	patches apply tree save discard
 .PHONY: help clean $(TARGETS)
 
 help: ## List the targets
@@ -26,14 +26,15 @@ help: ## List the targets
 	@echo 'CONFIG=path  the kernel config for make deb, such as one in /boot'
 	@echo 'ARCH=arm64   cross-build for make test or make teardown; arm64-64k has 64 KiB pages'
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
-	@echo 'ONLY=name    run only the tests, checks, benchmarks or stress guests with this name'
+	@echo 'ONLY=name    run only the tests, checks, benchmarks, workloads or guests with this name'
 	@echo 'RUNS=n       timed runs of each benchmark'
-	@echo 'DURATION=s   seconds of stress, and SEED=n to repeat a run'
+	@echo 'DURATION=s   seconds of stress, and SEED=n to repeat or resume a run'
 
 demo: ## Build a patched kernel, boot it, and compare serial with parallel
 check: ## Run KUnit and one selftest of each kind, for the edit loop
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure it beside the stock kernel, and write docs/benchmarks.md
+workloads: ## Time Redis, PostgreSQL, a JVM and QEMU on the stock and the patched kernel
 teardown: ## Build the static teardown benchmark, to run on any kernel
 deb: ## Build Debian packages of the kernel and its tests in build/deb/
 stress: ## Race large unmaps against reclaim, hotplug and more
@@ -53,4 +54,4 @@ $(TARGETS):
 clean: ## Remove what was built, but keep the download and the trees
 	rm -rf build/*/debug* build/*/deb build/*/deb-own build/*/bench build/*/races build/*/lint build/*/port-*
 	rm -rf build/checked build/commits build/debian build/guest* build/logs build/patches
-	rm -rf build/deb build/tables
+	rm -rf build/deb build/tables build/workloads build/stress

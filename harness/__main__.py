@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from . import apply, arch, deb, demo, guest, kernel, lint, portability, programs, qemu, stress
-from . import tree, upstream
+from . import tree, upstream, workloads
 from .bench.main import main as bench
 from .common import ROOT, Failure, step
 
@@ -35,6 +35,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "check": lambda: pytest("test_kunit.py::test_suites_pass", "test_check.py"),
     "test": test,
     "bench": bench,
+    "workloads": workloads.main,
     "teardown": lambda: step(f"Built {programs.teardown()}"),
     "stress": stress.main,
     "deb": deb.main,

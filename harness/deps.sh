@@ -18,6 +18,7 @@ portability) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" "${deb[@]}" cl
 	gcc-aarch64-linux-gnu gcc-arm-linux-gnueabi python3-sphinx python3-yaml debootstrap fdisk
 	e2fsprogs) ;;
 bench) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" gnuplot-nox) ;;
+workloads) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" e2fsprogs) ;;
 check | test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest
 	python3-pytest-xdist gnuplot-nox rsync uuid-dev) ;;
 upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;

@@ -104,7 +104,9 @@ def unpacked(name: str, kind: str, suites: tuple[str, ...], *request: str,
                    [*private_apt(scratch, kind, *suites, options=options), *request], cwd=scratch)
             for package in scratch.rglob("*.deb"):
                 output(["dpkg-deb", "-x", package, scratch / "files"])
-            (scratch / "files").rename(target)
+            # Another process may have been quicker.
+            if not target.exists():
+                (scratch / "files").rename(target)
     return target
 
 
@@ -112,6 +114,13 @@ def foreign_package(package: str, architecture: str) -> Path:
     return unpacked(f"{package}-{architecture}", f"deb [arch={architecture}]", ("bookworm",),
                     "download", f"{package}:{architecture}",
                     options=("-o", f"APT::Architectures::={architecture}"))
+
+
+def with_dependencies(name: str, *packages: str) -> Path:
+    """These packages for x86-64, and all that they depend on."""
+    return unpacked(name, "deb [arch=amd64]", ("bookworm",), "install", "-y", "--download-only",
+                    "--no-install-recommends", *packages,
+                    options=("-o", "Dir::State::status=/dev/null", "-o", "APT::Architecture=amd64"))
 
 
 def backport(package: str) -> Path:

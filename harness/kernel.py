@@ -12,8 +12,8 @@ from .series import git
 CONFIGS = ROOT / "harness/configs"
 
 FRAGMENTS = {
-    "bench": ["guest", "x86_64", "devices", "pcrypt"],
-    "debug": ["guest", "x86_64", "devices", "stress", "debug"],
+    "bench": ["guest", "x86_64", "devices", "pcrypt", "servers"],
+    "debug": ["guest", "x86_64", "devices", "stress", "debug", "resctrl"],
     "races": ["guest", "x86_64", "devices", "stress", "races"],
     "debug-arm64": ["guest", "arm64", "stress", "debug"],
     "debug-arm64-64k": ["guest", "arm64", "stress", "debug", "64k"],

@@ -1,11 +1,14 @@
 """make stress: race large unmaps against everything else that touches pages."""
 
+import hashlib
+import os
 import random
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import guest, kernel, programs, series
-from .common import ROOT, Failure, output, positive_option, selected, step
+from . import guest, kernel, programs, series, tree
+from .common import BUILD, ROOT, Failure, output, positive_option, selected, step
 
 # All of the first lies below 4 GiB, which puts the movable zone on the second.
 NODES = [guest.Node(cpus=2, mib=2048), guest.Node(cpus=2, mib=2560)]
@@ -20,6 +23,12 @@ GUESTS = {
 
 # The shortest that the kernel accepts: 3 s for RCU, and 2 s for a soft lockup.
 SHORT_TIMEOUTS = "rcupdate.rcu_cpu_stall_timeout=3 watchdog_thresh=1"
+
+# A run that is cut short loses no more than one piece.
+PIECE_SECONDS = 600
+MAX_SEED = 10**6
+JOURNALS = BUILD / "stress"
+SCRIPT = ROOT / "harness/programs/stress.sh"
 
 
 def our_races(built: Path, console: str) -> list[str]:
@@ -36,7 +45,7 @@ def run(name: str, seed: int, seconds: int) -> str:
     built = kernel.build(config)
     step(f"Stressing the {config} kernel ({name}) for {seconds} s with seed {seed}")
     job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK + guest.VFIO
-           + (ROOT / "harness/programs/stress.sh").read_text())
+           + SCRIPT.read_text())
     boot = guest.Boot(f"stress-{name}", built, NODES, job,
                       f"movablecore=640M {PMEM} {cmdline}", [programs.worker()],
                       qemu_args=guest.VFIO_MACHINE, timeout=seconds + 900,
@@ -66,10 +75,43 @@ def stalls(name: str) -> None:
         tolerated="BUG: KCSAN"))
 
 
+def pieces(names: Sequence[str], seed: int, seconds: int) -> Iterator[tuple[str, int, int]]:
+    """The arguments of run(). The guests take turns, and each turn has the next seed."""
+    each = max(seconds // len(names), 1)
+    for turn, start in enumerate(range(0, each, PIECE_SECONDS)):
+        for name in names:
+            yield name, (seed + turn - 1) % MAX_SEED + 1, min(each - start, PIECE_SECONDS)
+
+
+def journal_of(*run: object) -> Path:
+    """Where a run lists the pieces that have passed. It is another if any code has changed."""
+    inputs = [*sorted(SCRIPT.parent.glob("*.*")), *sorted(kernel.CONFIGS.iterdir())]
+    text = repr([run, tree.fingerprint(), [path.read_text() for path in inputs]])
+    JOURNALS.mkdir(parents=True, exist_ok=True)
+    return JOURNALS / hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 def main() -> None:
-    seed = positive_option("SEED", default=random.randint(1, 10**6), limit=10**6)
+    seed = positive_option("SEED", default=random.randint(1, MAX_SEED), limit=MAX_SEED)
     seconds = positive_option("DURATION", default=600, limit=7 * 24 * 3600)
     names = selected(list(GUESTS))
+    step("If this is cut short, go on with: "
+         f"make stress ONLY={','.join(names)} SEED={seed} DURATION={seconds}")
+
+    journal = journal_of(names, seed, seconds)
+    journal.touch()
+    passed = journal.read_text().splitlines()
+    for piece in pieces(names, seed, seconds):
+        line = "{}, seed {}, {} s".format(*piece)
+        if line in passed:
+            step(f"Passed before: {line}")
+            continue
+        print(run(*piece), end="", flush=True)
+        with journal.open("a") as file:
+            print(line, file=file, flush=True)
+            os.fsync(file)
+
     for name in names:
-        print(run(name, seed, max(seconds // len(names), 1)), end="", flush=True)
         stalls(name)
+    print(f"These pieces passed:\n{journal.read_text()}", end="")
+    journal.unlink()

@@ -49,7 +49,7 @@ def test_a_table_replaces_only_its_own_place():
         return ("<!-- make bench ONLY=boot-work -->\nkept\n<!-- end -->\n"
                 f"<!-- make bench ONLY=boot -->\n{text}<!-- end -->\nprose <!-- end -->\n")
 
-    assert main.with_table(page("old\n"), "boot", "\\1 new\n") == page("\\1 new\n")
+    assert main.with_table(page("old\n"), "make bench ONLY=boot", "\\1 x\n") == page("\\1 x\n")
 
 
 def test_every_place_in_the_page_has_its_table():

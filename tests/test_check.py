@@ -6,13 +6,15 @@ from harness import guest, ktap
 from harness.guest import Node
 from test_selftests import LOWER_THE_FLOOR
 
-# memmap_test and zeroing_test need machines that take much longer to boot.
+# memmap_test, neighbour_test and zeroing_test need other machines.
 CASES = {
     "accounting_test": "mixed.mglru.counters_return",
+    "cgroup_test": "vm.exit_has_the_domains_cpus",
     "device_test": "device.notifier_sees_exactly_the_range",
     "fairness_test": "fair.time_is_in_cpu_stat",
     "file_test": "mapped.tmpfs.dirty",
     "hugetlb_test": "fallocate.zeroes_only_what_is_new",
+    "oom_test": "victim.is_helped",
     "pin_test": "pin.type1.sigkill",
     "populate_test": "prefault.populate_write",
     "shmem_test": "shared.memfd.freed_by_the_last_exit",

@@ -21,13 +21,19 @@ DAX = """
     export PADATA_TEST_DAX=/dev/pmem0
 """
 
+EXT4 = guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1"
+
+# For core scheduling. Linux would not look for threads on the emulator's AMD processor.
+SMT = ("-smp", "threads=2") + (("-cpu", "qemu64,vendor=GenuineIntel")
+                               if arch.current() == arch.X86_64 else ())
+
 SETUP = {
     "device_test": DAX,
     "memmap_test": DAX,
     "hugetlb_test": "mount -o remount,memory_hugetlb_accounting /sys/fs/cgroup",
     "pin_test": guest.VFIO,
-    "populate_test": guest.SWAP,
-    "file_test": guest.SWAP + guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1",
+    "populate_test": guest.SWAP + EXT4,
+    "file_test": guest.SWAP + EXT4,
     "unmap_test": guest.SWAP,
 }
 MACHINES = {
@@ -39,6 +45,7 @@ MACHINES = {
                      "nodes": (Node(2, 1536), Node(2, 3584))},
     "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),
                       "cmdline": "isolcpus=2 nohz_full=5"},
+    "neighbour_test": {"nodes": (Node(4, 4096),), "qemu_args": SMT},
     "zeroing_test": {"cmdline": "init_on_free=1", "nodes": (Node(2, 512), Node(2, 512))},
 }
 

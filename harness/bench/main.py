@@ -27,20 +27,25 @@ BENCHMARKS = COUNTED | {
 }
 
 
-def with_table(page: str, name: str, text: str) -> str:
-    """A page has a benchmark's table only if it has a place for it."""
-    return re.sub(rf"(<!-- make bench ONLY={name} -->\n).*?(<!-- end -->)",
+def with_table(page: str, command: str, text: str) -> str:
+    """A page has a command's table only if it has a place for it."""
+    return re.sub(rf"(<!-- {command} -->\n).*?(<!-- end -->)",
                   lambda place: f"{place[1]}{text}{place[2]}", page, flags=re.S)
+
+
+def publish(name: str, text: str, command: str) -> None:
+    """Print a table and save it, with how it was made."""
+    how = "emulated by" if name in COUNTED or guest.accel() == "tcg" else "with KVM and"
+    text += f"\n`{command}`, {how} QEMU " + "{}.{}.\n".format(*qemu.version(qemu.program()))
+    print(f"\n{text}", flush=True)
+    TABLES.mkdir(parents=True, exist_ok=True)
+    (TABLES / f"{name}.md").write_text(text)
+    PAGE.write_text(with_table(PAGE.read_text(), command, text))
 
 
 def main() -> None:
     runs = positive_option("RUNS", default=10, limit=1000)
     TABLES.mkdir(parents=True, exist_ok=True)
     for name in selected(list(BENCHMARKS)):
-        how = "emulated by" if name in COUNTED or guest.accel() == "tcg" else "with KVM and"
-        text = (f"{BENCHMARKS[name](runs)}\n`make bench ONLY={name}`, {how} QEMU "
-                + "{}.{}.\n".format(*qemu.version(qemu.program())))
-        print(f"\n{text}", flush=True)
-        (TABLES / f"{name}.md").write_text(text)
-        PAGE.write_text(with_table(PAGE.read_text(), name, text))
+        publish(name, BENCHMARKS[name](runs), f"make bench ONLY={name}")
     step(f"The tables are in {TABLES}, and the main ones in {PAGE}")

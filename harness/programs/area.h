@@ -4,6 +4,8 @@
 
 #include "contents.h"
 
+#define CGROUPS	"/sys/fs/cgroup/"
+
 extern size_t size;
 
 void build(bool may_be_shared);

@@ -60,6 +60,22 @@ void populate_while_unmapping(void)
 	check_zero(AREA, part - AREA);
 }
 
+/* The job script has given this cgroup a memory.high that the page cache reaches. */
+void populate_over_cache(void)
+{
+	int fd = sized(open("/disk", O_TMPFILE | O_RDWR, 0600), 24 * MIB);
+	char byte;
+
+	write_file(CGROUPS "cached/cgroup.procs", "0");
+	for (off_t at = 0; pread(fd, &byte, 1, at) == 1; at += 16 * PAGE)
+		;
+
+	size = (8 + below(8)) * MIB;
+	map_at(AREA, size, below(2) ? ANON : MAP_SHARED | MAP_ANONYMOUS, -1);
+	populate(NULL);
+	check_zero(AREA, size);
+}
+
 /* Pin the area with new memory after it. Only one worker at a time gets the device. */
 void pin_and_unmap(void)
 {

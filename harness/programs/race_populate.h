@@ -3,6 +3,7 @@
 #define PROGRAMS_RACE_POPULATE_H
 
 void allocate_hugetlb(void);
+void populate_over_cache(void);
 void populate_while_unmapping(void);
 void pin_and_unmap(void);
 

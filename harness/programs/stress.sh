@@ -26,7 +26,14 @@ mkdir $cgroups/tight $cgroups/work
 echo 3M >$cgroups/tight/memory.max
 echo 0 >$cgroups/tight/memory.swap.max
 echo +memory >$cgroups/work/cgroup.subtree_control
-mkdir $cgroups/work/0
+mkdir $cgroups/work/0 $cgroups/cached $cgroups/hogs
+echo 32M >$cgroups/cached/memory.high
+
+# As libvirt lays them out.
+mkdir -p $cgroups/vm/emulator $cgroups/vm/vcpus
+echo threaded | tee $cgroups/vm/*/cgroup.type >/dev/null
+echo '+cpu +cpuset' >$cgroups/vm/cgroup.subtree_control
+echo 0 >$cgroups/vm/emulator/cpuset.cpus
 
 # Only allocations that may not sleep fail, which is what the series makes.
 for kind in failslab fail_page_alloc; do
@@ -102,8 +109,18 @@ enable_pmem_again() {
 	echo namespace0.0 >/sys/bus/nd/drivers/nd_pmem/bind
 }
 
+# Starve whatever runs on a CPU, for a moment.
+hog() {
+	set_to_any $cgroups/hogs/cpu.weight 100 10000
+	pick 1 2 4 8
+	(
+		echo 0 >$cgroups/hogs/cgroup.procs
+		exec timeout 1 taskset "$pick" sh -c 'while :; do :; done'
+	) &
+}
+
 trouble() {
-	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20
+	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23
 	# shellcheck disable=SC2086 # The list of memory blocks is meant to be split.
 	case $pick in
 	1) echo 1 >/proc/sys/vm/compact_memory ;;
@@ -126,6 +143,8 @@ trouble() {
 	18) set_to_any /proc/sys/vm/batch_pages 1 1 1 0 ;;
 	19) pick 16 64 256 && set_to_any "$thp/hugepages-${pick}kB/enabled" always madvise never ;;
 	20) pick 16 64 256 && set_to_any "$thp/hugepages-${pick}kB/shmem_enabled" always never ;;
+	21 | 22) hog ;;
+	23) set_to_any $cgroups/vm/cpu.max max '200000 100000' '20000 10000' ;;
 	esac
 }
 
@@ -145,7 +164,8 @@ echo 2 >/sys/kernel/mm/ksm/run
 echo 0 >/proc/sys/vm/nr_hugepages
 swapoff /dev/zram0
 umount /disk
-grep -E '^(unmap_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
+(cd /sys/kernel/padata && grep . rescues late_helpers)
+grep -E '^(unmap_|populate_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
 
 # The workers' pages came from these blocks. One that is lost or still has a
 # reference keeps its block online.

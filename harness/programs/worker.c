@@ -6,6 +6,7 @@
  *   worker SEED SECONDS
  *   worker crowd
  */
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -32,24 +33,37 @@ static void unmap_shared_with_child(void)
 	reap(pid, false);
 }
 
-static void kill_and_release(void)
+/* Reap the memory of a child as soon as it is dying, if its exit is not quicker. */
+static void release(pid_t pid)
+{
+	int pidfd = syscall(SYS_pidfd_open, pid, 0);
+
+	do {
+		usleep(below(5000));
+	} while (syscall(SYS_process_mrelease, pidfd, 0) && errno == EINVAL);
+	close(pidfd);
+}
+
+static void kill_and_release(bool like_libvirt)
 {
 	pid_t pid = start_child();
-	int pidfd, status;
+	int status;
 
 	if (!pid) {
+		if (like_libvirt)
+			write_file(CGROUPS "vm/vcpus/cgroup.procs", "0");
 		build(true);
 		start_user(size);
+		if (like_libvirt)
+			write_file(CGROUPS "vm/emulator/cgroup.threads", "0");
 		raise(SIGSTOP);
 	}
 
 	if (waitpid(pid, &status, WUNTRACED) != pid || !WIFSTOPPED(status))
 		errx(1, "a child ended with status %#x", status);
-	pidfd = syscall(SYS_pidfd_open, pid, 0);
 	kill(pid, SIGKILL);
-	usleep(below(5000));
-	syscall(SYS_process_mrelease, pidfd, 0);
-	close(pidfd);
+	if (below(2))
+		release(pid);
 	reap(pid, true);
 }
 
@@ -58,15 +72,17 @@ static void run_out_of_memory(bool global)
 	pid_t pid = start_child();
 
 	if (pid) {
+		if (below(2))
+			release(pid);
 		reap(pid, true);
 		return;
 	}
 
 	/* The job script has made this cgroup too small for any worker. */
 	if (!global)
-		write_file("/sys/fs/cgroup/tight/cgroup.procs", "0");
+		write_file(CGROUPS "tight/cgroup.procs", "0");
 	write_file("/proc/self/oom_score_adj", "1000");
-	build(false);
+	build(global && below(2));
 
 	start_user(size);
 	write_file("/proc/sysrq-trigger", "f");
@@ -102,7 +118,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(20)) {
+	switch (below(22)) {
 	case 0 ... 3:
 		build(true);
 		unmap_middle(false);
@@ -116,7 +132,7 @@ static void one_round(void)
 		execl("/bin/true", "true", NULL);
 		err(1, "exec");
 	case 7 ... 8:
-		kill_and_release();
+		kill_and_release(below(2));
 		break;
 	case 9 ... 10:
 		run_out_of_memory(below(2));
@@ -133,6 +149,9 @@ static void one_round(void)
 	case 15:
 		build(true);
 		pin_and_unmap();
+		break;
+	case 16 ... 17:
+		populate_over_cache();
 		break;
 	default:
 		build(true);

@@ -40,8 +40,15 @@ struct task_struct;
  *	@helper_begin_fn returned.
  * @owner: The task whose CPUs and cgroup the helpers use. NULL is the caller.
  * @cpus: Optional. Replaces the affinity of @owner, but not its cpuset.
+ * @whole_process: If @owner is in a threaded cgroup, use the weight and quota of
+ *	its domain, and with @cpus the cpuset too.
  * @local: Helpers keep to the node on which the caller starts the job.
- * @nr_threads: Set on return to the number of threads that did a chunk.
+ * @urgent: The job frees memory that others are waiting for. padata allocates
+ *	nothing for it, and its helpers are those of padata_reserve_helpers(),
+ *	at the priority of @owner.
+ * @kind: Optional. One word that tells the reader of a trace what the job is for.
+ * @nr_threads: Set on return to the number of threads that did a chunk. A
+ *	helper and those that replaced it count as one.
  */
 struct padata_mt_job {
 	int (*thread_fn)(unsigned long start, unsigned long end, void *arg);
@@ -60,7 +67,10 @@ struct padata_mt_job {
 	void (*helper_end_fn)(void *helper_arg);
 	struct task_struct *owner;
 	const struct cpumask *cpus;
+	bool whole_process;
 	bool local;
+	bool urgent;
+	const char *kind;
 	unsigned int nr_threads;
 	/* private: */
 	struct lock_class_key *key;
@@ -93,6 +103,7 @@ static inline bool padata_mt_in_helper(void)
 }
 #endif
 
+int padata_reserve_helpers(unsigned int nr_helpers);
 bool padata_may_get_helpers(struct padata_mt_job *job);
 
 int padata_mt_proc_threads(const struct ctl_table *table, int dir, void *buffer,

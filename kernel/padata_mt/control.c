@@ -31,11 +31,15 @@ static struct kobj_attribute stat_attrs[NR_PADATA_MT_STATS] = {
 	[PADATA_MT_SERIAL_CAP]		= STAT(serial_cap),
 	[PADATA_MT_SERIAL_NOMEM]	= STAT(serial_nomem),
 	[PADATA_MT_SERIAL_BUSY]		= STAT(serial_busy),
+	[PADATA_MT_SERIAL_RESCTRL]	= STAT(serial_resctrl),
+	[PADATA_MT_SERIAL_SCHED_EXT]	= STAT(serial_ext),
 	[PADATA_MT_CALLER_CHUNKS]	= STAT(caller_chunks),
 	[PADATA_MT_HELPER_CHUNKS]	= STAT(helper_chunks),
 	[PADATA_MT_REMOTE_CHUNKS]	= STAT(remote_chunks),
 	[PADATA_MT_HELPER_USEC]		= STAT(helper_usec),
 	[PADATA_MT_LOANS]		= STAT(loans),
+	[PADATA_MT_RESCUES]		= STAT(rescues),
+	[PADATA_MT_LATE_HELPERS]	= STAT(late_helpers),
 	[PADATA_MT_HELPERS]		= STAT(helpers),
 };
 

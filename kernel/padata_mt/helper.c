@@ -5,17 +5,23 @@
  * A helper can lose its CPU for a long time at any instruction, so the caller
  * must never depend on one that it cannot see and boost. That is why a helper
  * lives in a slot that outlasts the job, takes no sleeping lock that the caller
- * waits for, and reports that it is done before it gives its priority back.
+ * waits for, and leaves the job before it gives its priority back.
+ *
+ * A worker is weak only while it is watched (watch.c). The rest of the time it
+ * has an ordinary priority, as it can hold the global locks of workqueues.
  */
 #define pr_fmt(fmt) "padata: " fmt
 
 #include <linux/completion.h>
-#include <linux/cpuset.h>
 #include <linux/mutex.h>
+#include <linux/padata.h>
 #include <linux/refcount.h>
+#include <linux/resctrl.h>
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
 #include <linux/sched/isolation.h>
+#include <linux/sched/rt.h>
+#include <linux/sched/stat.h>
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 #include <trace/events/padata.h>
@@ -23,62 +29,76 @@
 #include "../workqueue_internal.h"
 #include "internal.h"
 
-/* A helper leaves HELPER_QUEUED once, by whichever side gets there first. */
-enum helper_state {
-	HELPER_QUEUED,
-	HELPER_RUNNING,		/* It may use the job; the caller will wait. */
-	HELPER_ABANDONED,	/* The job may be gone. */
-};
+/* What made a helper give up is unlikely to have changed before this. */
+#define MIN_PAUSE	(HZ / 20)
+
+/* A rescued helper took time that others wanted. Leave them this many times as much. */
+#define RESCUE_PAUSE_FACTOR	64
 
 /*
  * A slot for one helper.
  *
- * F: slots_lock while the slot is free, and the caller's after that.
+ * S: slots_lock. Once ->started is set, the caller waits until ->run is cleared,
+ *    and only the helper clears it. Before, either may.
  * H: Set by the caller before it queues the work. From then on the helper's,
- *    until it completes ->done.
+ *    until it leaves the job.
  * L: ->loan_lock. The caller holds it while it changes the helper's priority or
  *    CPU, and only ever tries it. The helper clears ->task under it, after
  *    which no loan can arrive, and only then resets itself.
  */
 struct helper {
-	struct list_head list;		/* F */
-	refcount_t users;		/* The caller and the work item. */
+	struct list_head list;		/* S */
+	struct padata_mt_run *run;	/* S */
+	bool started;			/* S */
+	refcount_t users;		/* The job, the work item and a waiter. */
 	struct work_struct work;
-	atomic_t state;
 	struct completion done;
+	struct padata_mt_watch watch;
 
-	struct padata_mt_run *run;	/* H */
 	cpumask_var_t cpus;		/* H */
+	int nid;			/* H */
+	bool urgent;			/* H */
+	unsigned long pause;		/* H: jiffies until it is replaced. */
+	u64 before_chunk;		/* H: its CPU time before its last chunk. */
 	struct padata_mt_thread thread;	/* H */
 
 	struct mutex loan_lock;		/* See L above. */
 	struct task_struct *task;	/* L */
 };
 
-static DEFINE_RAW_SPINLOCK(slots_lock);
+static DEFINE_SPINLOCK(slots_lock);
 static LIST_HEAD(free_slots);
 
 static struct workqueue_struct *helper_wq __ro_after_init;
 static bool booting __ro_after_init = true;
 
-static struct helper *get_slot(void)
+static struct helper *get_slot(struct padata_mt_run *run)
 {
 	struct helper *helper;
 
-	guard(raw_spinlock)(&slots_lock);
+	guard(spinlock)(&slots_lock);
 
-	if (atomic_long_read(&padata_mt_stats[PADATA_MT_HELPERS]) >=
-	    READ_ONCE(padata_mt_max_helpers))
+	if (padata_mt_over_cap(1) || padata_mt_over_share(run, 1))
 		return NULL;
 
 	helper = list_first_entry_or_null(&free_slots, struct helper, list);
 	if (helper) {
-		list_del(&helper->list);
+		list_move_tail(&helper->list, &run->helpers);
+		helper->run = run;
+		helper->started = false;
 		refcount_set(&helper->users, 2);
-		padata_mt_count(PADATA_MT_HELPERS, 1);
+		padata_mt_count(run, PADATA_MT_HELPERS, 1);
 	}
 
 	return helper;
+}
+
+static void detach_slot(struct helper *helper)
+{
+	lockdep_assert_held(&slots_lock);
+
+	padata_mt_cgroup_count(helper->run, PADATA_MT_HELPERS, -1);
+	WRITE_ONCE(helper->run, NULL);
 }
 
 static void put_slot(struct helper *helper)
@@ -87,16 +107,16 @@ static void put_slot(struct helper *helper)
 		return;
 
 	/* At the tail: a work item that is still running cannot change pools. */
-	guard(raw_spinlock)(&slots_lock);
+	guard(spinlock)(&slots_lock);
 	list_add_tail(&helper->list, &free_slots);
-	padata_mt_count(PADATA_MT_HELPERS, -1);
+	atomic_long_dec(&padata_mt_stats[PADATA_MT_HELPERS]);
 }
 
 /* The CPUs on which a job's helpers may run now. */
 void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus)
 {
 	if (run->job->cpus) {
-		cpuset_cpus_allowed(run->owner, cpus);
+		sched_helper_cpuset(run->owner, run->job->whole_process, cpus);
 		cpumask_and(cpus, cpus, run->job->cpus);
 	} else {
 		guard(raw_spinlock_irqsave)(&run->owner->pi_lock);
@@ -115,6 +135,17 @@ void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus)
 		cpumask_and(cpus, cpus, housekeeping_cpumask(HK_TYPE_KERNEL_NOISE));
 }
 
+/* Helpers would escape its share of the cache and of memory bandwidth, or its monitor. */
+bool padata_mt_in_resctrl_group(struct task_struct *task)
+{
+#ifdef CONFIG_RESCTRL_FS
+	return !resctrl_arch_match_closid(task, RESCTRL_RESERVED_CLOSID) ||
+	       !resctrl_arch_match_rmid(task, RESCTRL_RESERVED_CLOSID, RESCTRL_RESERVED_RMID);
+#else
+	return false;
+#endif
+}
+
 /* The owner's affinity, its cpuset or CPU hotplug may have changed the rules. */
 static bool helper_may_stay(struct helper *helper)
 {
@@ -130,8 +161,31 @@ static bool helper_charge(struct helper *helper, u64 *since)
 	u64 now = task_sched_runtime(current), runtime = now - *since;
 
 	*since = now;
-	padata_mt_count(PADATA_MT_HELPER_USEC, div_u64(runtime, NSEC_PER_USEC));
-	return sched_helper_charge(helper->run->owner, runtime);
+	padata_mt_count(helper->run, PADATA_MT_HELPER_USEC, div_u64(runtime, NSEC_PER_USEC));
+	return sched_helper_charge(helper->run->owner, helper->run->job->whole_process, runtime);
+}
+
+/* Returns why it stopped. */
+static const char *helper_do_chunks(struct helper *helper, void *arg, u64 *since)
+{
+	for (;;) {
+		if (READ_ONCE(helper->watch.rescued))
+			return "starved";
+		if (sched_helper_under_ext() || padata_mt_in_resctrl_group(helper->run->owner))
+			return "refused";
+		if (!helper_may_stay(helper))
+			return "cpus";
+		if (padata_mt_over_cap(0))
+			return "cap";
+		if (padata_mt_over_share(helper->run, 0))
+			return "share";
+
+		helper->before_chunk = *since;
+		if (!padata_mt_do_chunk(helper->run, &helper->thread, arg))
+			return "done";
+		if (!helper_charge(helper, since))
+			return "quota";
+	}
 }
 
 static void helper_run(struct helper *helper)
@@ -139,57 +193,131 @@ static void helper_run(struct helper *helper)
 	struct padata_mt_run *run = helper->run;
 	struct padata_mt_job *job = run->job;
 	u64 since = task_sched_runtime(current);
+	const char *why = "declined";
 	void *arg = job->fn_arg;
+
+	sched_helper_adopt(run->owner);
+	if (job->urgent)
+		sched_helper_lend(current, run->owner);
 
 	lock_map_acquire(&run->dep_map);
 
 	if (job->helper_begin_fn) {
 		arg = job->helper_begin_fn(arg);
-		if (!arg)
+		if (!arg) {
+			helper->pause = MIN_PAUSE;
 			goto out;
+		}
 	}
 
-	while (helper_may_stay(helper) &&
-	       padata_mt_do_chunk(run, &helper->thread, arg) &&
-	       helper_charge(helper, &since))
-		;
+	why = helper_do_chunks(helper, arg, &since);
 
 	if (job->helper_end_fn)
 		job->helper_end_fn(arg);
 out:
 	lock_map_release(&run->dep_map);
 	helper_charge(helper, &since);
-	padata_mt_count(PADATA_MT_HELPER_CHUNKS, helper->thread.nr_chunks);
+	padata_mt_count(run, PADATA_MT_HELPER_CHUNKS, helper->thread.nr_chunks);
+	if (READ_ONCE(helper->watch.rescued))
+		padata_mt_count(run, PADATA_MT_RESCUES, 1);
+	trace_padata_leave(job, helper->thread.nr_chunks, why);
 }
 
-/* Move to the job's CPUs, within those of the pool, and take part if in time. */
-static bool helper_enter(struct helper *helper)
+/* Move to the job's CPUs, within those of the pool. */
+static bool helper_settle(struct helper *helper)
 {
-	if (atomic_read(&helper->state) != HELPER_QUEUED)
-		return false;
+	unsigned int cpu;
 
 	scoped_guard(raw_spinlock_irqsave, &current->pi_lock)
 		cpumask_and(helper->cpus, helper->cpus, &current->cpus_mask);
 	if (set_cpus_allowed_ptr(current, helper->cpus))
 		return false;
 
+	/* To a wakeup, the CPU of another helper looks as good as an idle one. */
+	if (!single_task_running()) {
+		for_each_cpu_wrap(cpu, helper->cpus, raw_smp_processor_id())
+			if (idle_cpu(cpu) && padata_mt_move(current, cpu, helper->cpus))
+				break;
+	}
+
+	return true;
+}
+
+/* Become weak, and take part if that leaves any CPU time before the job is over. */
+static bool helper_enter(struct helper *helper)
+{
+	if (!READ_ONCE(helper->run))
+		return false;
+
+	if (!helper_settle(helper)) {
+		helper->pause = MIN_PAUSE;
+		return false;
+	}
+
 	helper->task = current;
-	return atomic_cmpxchg(&helper->state, HELPER_QUEUED, HELPER_RUNNING) == HELPER_QUEUED;
+	helper->before_chunk = task_sched_runtime(current);
+	if (!booting) {
+		padata_mt_watch_start(&helper->watch);
+		if (!helper->urgent)
+			sched_helper_weaken();
+		cond_resched();
+	}
+
+	guard(spinlock)(&slots_lock);
+	helper->started = helper->run;
+	return helper->started;
+}
+
+/* Afterwards the job may be gone. It keeps the slot only to undo a failed chunk. */
+static void helper_leave(struct helper *helper)
+{
+	if (READ_ONCE(helper->watch.rescued)) {
+		u64 taken = task_sched_runtime(current) - helper->before_chunk;
+
+		helper->pause = max(nsecs_to_jiffies(taken * RESCUE_PAUSE_FACTOR), MIN_PAUSE);
+	}
+
+	scoped_guard(spinlock, &slots_lock) {
+		struct padata_mt_run *run = helper->run;
+
+		if (!run)
+			return;
+
+		detach_slot(helper);
+		if (helper->thread.nr_chunks)
+			run->nr_worked++;
+		if (helper->pause && time_after(jiffies + helper->pause, run->paused_until))
+			WRITE_ONCE(run->paused_until, jiffies + helper->pause);
+
+		if (helper->thread.failed_end) {
+			list_move(&helper->list, &run->failed);
+		} else {
+			list_del(&helper->list);
+			refcount_dec(&helper->users);
+		}
+	}
+
+	complete(&helper->done);
 }
 
 static void helper_fn(struct work_struct *work)
 {
 	struct helper *helper = container_of(work, struct helper, work);
 
-	if (helper_enter(helper)) {
+	if (helper_enter(helper))
 		helper_run(helper);
-		complete(&helper->done);
+	helper_leave(helper);
 
-		guard(mutex)(&helper->loan_lock);
+	scoped_guard(mutex, &helper->loan_lock)
 		helper->task = NULL;
-	}
 
-	wq_worker_reset_current();
+	/* In this order, it is never weak and unwatched, and no rescue outlasts it. */
+	sched_helper_end();
+	padata_mt_watch_stop(&helper->watch);
+	if (helper->urgent)
+		padata_mt_standby_reset(helper->cpus);
+	else
+		wq_worker_reset_current();
 	put_slot(helper);
 }
 
@@ -197,25 +325,47 @@ bool padata_mt_in_helper(void)
 {
 	struct worker *worker = current_wq_worker();
 
-	return worker && worker->current_func == helper_fn;
+	return worker ? worker->current_func == helper_fn : padata_mt_on_standby_thread();
 }
 
-/* Queue a helper on node @nid. Returns false if the cap is reached. */
+/* Add the job's helpers to the threads of their nodes, and return their number. */
+unsigned int padata_mt_count_helpers(struct padata_mt_run *run)
+{
+	struct helper *helper;
+	unsigned int nr = 0;
+
+	guard(spinlock)(&slots_lock);
+
+	list_for_each_entry(helper, &run->helpers, list) {
+		run->nodes[helper->nid].nr_threads++;
+		nr++;
+	}
+	return nr;
+}
+
+/* Queue a helper on node @nid. Returns false if a cap is reached. */
 bool padata_mt_start_helper(struct padata_mt_run *run, int nid)
 {
-	struct helper *helper = get_slot();
+	struct helper *helper = get_slot(run);
 
 	if (!helper)
 		return false;
 
-	helper->run = run;
+	helper->nid = nid;
+	helper->urgent = run->job->urgent;
+	helper->pause = 0;
 	helper->thread = (struct padata_mt_thread) {};
 	cpumask_and(helper->cpus, run->cpus, cpumask_of_node(nid));
 	reinit_completion(&helper->done);
-	atomic_set(&helper->state, HELPER_QUEUED);
-	list_add_tail(&helper->list, &run->helpers);
 
-	queue_work_node(nid, booting ? system_dfl_wq : helper_wq, &helper->work);
+	if (!helper->urgent) {
+		queue_work_node(nid, booting ? system_dfl_wq : helper_wq, &helper->work);
+	} else if (!padata_mt_standby_run(&helper->work)) {
+		helper_leave(helper);
+		put_slot(helper);
+		return false;
+	}
+
 	return true;
 }
 
@@ -234,12 +384,17 @@ static bool pull_helper(struct padata_mt_run *run, struct task_struct *task)
 	if (!cpumask_test_cpu(cpu, run->cpus))
 		cpu = cpumask_next_wrap(task_cpu(task), run->cpus);
 
-	if (cpu >= nr_cpu_ids || set_cpus_allowed_ptr(task, cpumask_of(cpu)))
-		return false;
+	return padata_mt_move(task, cpu, run->cpus);
+}
 
-	/* That CPU can be taken too, or go offline. */
-	set_cpus_allowed_ptr(task, run->cpus);
-	return true;
+/* Would a loan of @prio make the helper stronger? @lent is that of the last loan. */
+static bool needs_loan(struct helper *helper, int prio, int lent)
+{
+	/* A rescue may have crossed the last loan. */
+	if (rt_or_dl_prio(prio))
+		return READ_ONCE(helper->task->prio) > max(prio, 0);
+
+	return prio != lent && !helper->urgent && !READ_ONCE(helper->watch.rescued);
 }
 
 /* *@lent is the priority that the caller had at its last loan. It can be boosted. */
@@ -250,15 +405,15 @@ static void lend_to_helper(struct padata_mt_run *run, struct helper *helper, int
 
 	if (helper->task) {
 		int prio = READ_ONCE(current->prio);
-		bool pulled;
+		bool lend = needs_loan(helper, prio, *lent), pulled;
 
-		if (prio != *lent) {
-			sched_helper_lend(helper->task);
-			padata_mt_count(PADATA_MT_LOANS, 1);
+		if (lend) {
+			sched_helper_lend(helper->task, current);
+			padata_mt_count(run, PADATA_MT_LOANS, 1);
 		}
 
 		pulled = pull_helper(run, helper->task);
-		if (prio != *lent || pulled)
+		if (lend || pulled)
 			trace_padata_loan(run->job, helper->task, pulled);
 		*lent = prio;
 	}
@@ -270,49 +425,67 @@ static void wait_for_helper(struct padata_mt_run *run, struct helper *helper)
 {
 	int lent = MAX_PRIO;
 
-	if (try_wait_for_completion(&helper->done))
-		return;
-
 	/* It can lose its CPU at any time, so look again every tick. */
 	do {
 		lend_to_helper(run, helper, &lent);
 	} while (!wait_for_completion_timeout(&helper->done, 1));
 }
 
-/* Returns how many helpers did a chunk. None uses the job afterwards. */
-unsigned int padata_mt_join_helpers(struct padata_mt_run *run)
+static void abandon_late_helpers(struct padata_mt_run *run)
 {
-	unsigned int nr_worked = 0;
-	struct helper *helper;
+	struct helper *helper, *next;
+	LIST_HEAD(late);
 
-	/* If it is too late to cancel, the work item finds out for itself. */
-	list_for_each_entry(helper, &run->helpers, list) {
-		if (atomic_cmpxchg(&helper->state, HELPER_QUEUED,
-				   HELPER_ABANDONED) == HELPER_QUEUED &&
-		    cancel_work(&helper->work))
+	scoped_guard(spinlock, &slots_lock) {
+		list_for_each_entry_safe(helper, next, &run->helpers, list) {
+			if (!helper->started) {
+				detach_slot(helper);
+				list_move(&helper->list, &late);
+			}
+		}
+	}
+
+	list_for_each_entry_safe(helper, next, &late, list) {
+		/* If it is too late to cancel, the work item finds out for itself. */
+		if (cancel_work(&helper->work))
 			put_slot(helper);
+		put_slot(helper);
 	}
-
-	list_for_each_entry(helper, &run->helpers, list) {
-		/* Pairs with the cmpxchg in helper_enter(), for ->task. */
-		if (atomic_read_acquire(&helper->state) == HELPER_RUNNING)
-			wait_for_helper(run, helper);
-		if (helper->thread.nr_chunks)
-			nr_worked++;
-	}
-
-	return nr_worked;
 }
 
-/* Step from the caller's progress through that of each joined helper. */
+static struct helper *get_any_helper(struct padata_mt_run *run)
+{
+	struct helper *helper;
+
+	guard(spinlock)(&slots_lock);
+
+	helper = list_first_entry_or_null(&run->helpers, struct helper, list);
+	if (helper)
+		refcount_inc(&helper->users);
+	return helper;
+}
+
+/* No helper uses the job afterwards. */
+void padata_mt_join_helpers(struct padata_mt_run *run)
+{
+	struct helper *helper;
+
+	abandon_late_helpers(run);
+	while ((helper = get_any_helper(run))) {
+		wait_for_helper(run, helper);
+		put_slot(helper);
+	}
+}
+
+/* Step from the caller's progress through that of each helper that failed. */
 struct padata_mt_thread *padata_mt_next_thread(struct padata_mt_run *run,
 					       struct padata_mt_thread *thread)
 {
-	struct list_head *pos = &run->helpers;
+	struct list_head *pos = &run->failed;
 
 	if (thread != &run->caller)
 		pos = &container_of(thread, struct helper, thread)->list;
-	if (list_is_last(pos, &run->helpers))
+	if (list_is_last(pos, &run->failed))
 		return NULL;
 
 	return &list_entry(pos->next, struct helper, list)->thread;
@@ -322,7 +495,7 @@ void padata_mt_put_helpers(struct padata_mt_run *run)
 {
 	struct helper *helper, *next;
 
-	list_for_each_entry_safe(helper, next, &run->helpers, list)
+	list_for_each_entry_safe(helper, next, &run->failed, list)
 		put_slot(helper);
 }
 
@@ -340,7 +513,6 @@ static int __init create_workqueue_and_slots(void)
 	if (!attrs)
 		return -ENOMEM;
 
-	attrs->nice = MAX_NICE;
 	attrs->affn_scope = WQ_AFFN_NUMA;
 	attrs->affn_strict = true;
 	cpumask_copy(attrs->cpumask, housekeeping_cpumask(HK_TYPE_KERNEL_NOISE));
@@ -360,6 +532,7 @@ static int __init create_workqueue_and_slots(void)
 		INIT_WORK(&helper->work, helper_fn);
 		init_completion(&helper->done);
 		mutex_init(&helper->loan_lock);
+		padata_mt_watch_setup(&helper->watch);
 		list_add_tail(&helper->list, &free_slots);
 	}
 
@@ -369,7 +542,7 @@ static int __init create_workqueue_and_slots(void)
 /* Until this has run, and without slots, every job runs in its caller. */
 void __init padata_mt_init(void)
 {
-	int err = create_workqueue_and_slots();
+	int err = padata_mt_start_rescuer() ?: create_workqueue_and_slots();
 
 	if (err)
 		pr_warn("helpers are missing, jobs may run serially: %pe\n", ERR_PTR(err));

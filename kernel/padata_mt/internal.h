@@ -4,28 +4,12 @@
 
 #include <linux/atomic.h>
 #include <linux/cpumask.h>
+#include <linux/hrtimer.h>
+#include <linux/kthread.h>
 #include <linux/list.h>
 #include <linux/lockdep.h>
 #include <linux/padata.h>
-
-/* The counters in /sys/kernel/padata/. The first group are a job's results. */
-enum padata_mt_stat {
-	PADATA_MT_PARALLEL,
-	PADATA_MT_SERIAL_CPUS,
-	PADATA_MT_SERIAL_PRIORITY,
-	PADATA_MT_SERIAL_QUOTA,
-	PADATA_MT_SERIAL_CAP,
-	PADATA_MT_SERIAL_NOMEM,
-	PADATA_MT_SERIAL_BUSY,
-
-	PADATA_MT_CALLER_CHUNKS,
-	PADATA_MT_HELPER_CHUNKS,
-	PADATA_MT_REMOTE_CHUNKS,
-	PADATA_MT_HELPER_USEC,
-	PADATA_MT_LOANS,
-	PADATA_MT_HELPERS,
-	NR_PADATA_MT_STATS
-};
+#include <linux/padata_mt_stat.h>
 
 /**
  * struct padata_mt_node_range - consecutive chunks that belong to one node
@@ -71,35 +55,79 @@ struct padata_mt_thread {
  * struct padata_mt_run - a job in progress, on the caller's stack
  * @job: The job.
  * @owner: The task whose job it is.
+ * @cgroup: The cgroup in which it is counted.
  * @nid: The caller's node when the job started.
- * @cpus: The CPUs that helpers could use when the job started.
+ * @cpus: The CPUs that helpers could use when the caller last looked.
+ * @max_threads: The threads that the job is worth.
+ * @nr_allowed: The helpers that it could have when the caller last looked.
+ * @most_helpers: The most that it has had at once.
  * @chunk_size: Chunks end at multiples of this.
  * @ranges: The node ranges, ascending, which together are the whole job.
  * @nr_ranges: How many there are.
  * @nodes: Indexed by node.
  * @error: The first error.
- * @helpers: The slots that the job has taken. Only the caller uses the list.
+ * @helpers: The slots of the helpers that are queued or at work.
+ * @failed: The slots of those that have left after a chunk failed.
+ * @nr_worked: How many have left after at least one chunk.
+ * @paused_until: The time, in jiffies, before which none is to be replaced.
  * @caller: The caller's progress.
  * @dep_map: Held by helpers and waited for by the caller, for lockdep.
  *
- * Once a helper is queued, only @error and the ranges' cursors change under it.
+ * Helpers change @error and the ranges' cursors atomically, and what is between
+ * @helpers and @caller under slots_lock.
  */
 struct padata_mt_run {
 	struct padata_mt_job *job;
 	struct task_struct *owner;
+	struct cgroup *cgroup;
 	int nid;
-	cpumask_var_t cpus;
+	struct cpumask *cpus;
+	unsigned int max_threads;
+	unsigned int nr_allowed;
+	unsigned int most_helpers;
 	unsigned long chunk_size;
 	struct padata_mt_node_range *ranges;
 	unsigned int nr_ranges;
 	struct padata_mt_node *nodes;
 	atomic_t error;
 	struct list_head helpers;
+	struct list_head failed;
+	unsigned int nr_worked;
+	unsigned long paused_until;
 	struct padata_mt_thread caller;
 #ifdef CONFIG_LOCKDEP
 	struct lockdep_map dep_map;
 #endif
 };
+
+/**
+ * struct padata_mt_watch - what keeps one helper from being starved
+ * @timer: Looks at it once a period.
+ * @rescue: Lifts or moves it.
+ * @task: The helper.
+ * @runtime: Its CPU time at the last look.
+ * @sleeps: How often it had slept by then.
+ * @rescued: It has been lifted, and must leave its job as soon as it can.
+ */
+struct padata_mt_watch {
+	struct hrtimer timer;
+	struct kthread_work rescue;
+	struct task_struct *task;
+	u64 runtime;
+	unsigned long sleeps;
+	bool rescued;
+};
+
+/* Put a task on @cpu, but let it use all of @cpus: that one can be taken too. */
+static inline bool padata_mt_move(struct task_struct *task, unsigned int cpu,
+				  const struct cpumask *cpus)
+{
+	if (cpu >= nr_cpu_ids || set_cpus_allowed_ptr(task, cpumask_of(cpu)))
+		return false;
+
+	set_cpus_allowed_ptr(task, cpus);
+	return true;
+}
 
 /* Each of these files calls only those above it, and job.c calls them all. */
 
@@ -109,21 +137,69 @@ extern bool padata_mt_lend_priority;
 extern atomic_long_t padata_mt_stats[NR_PADATA_MT_STATS];
 const char *padata_mt_stat_name(enum padata_mt_stat stat);
 
-static inline void padata_mt_count(enum padata_mt_stat stat, long n)
+/* Are there too many helpers, with @more? */
+static inline bool padata_mt_over_cap(unsigned int more)
+{
+	return atomic_long_read(&padata_mt_stats[PADATA_MT_HELPERS]) + more >
+	       READ_ONCE(padata_mt_max_helpers);
+}
+
+/* cgroup.c */
+#ifdef CONFIG_CGROUPS
+void padata_mt_cgroup_get(struct padata_mt_run *run);
+void padata_mt_cgroup_put(struct padata_mt_run *run);
+void padata_mt_cgroup_count(struct padata_mt_run *run, enum padata_mt_stat stat, long n);
+void padata_mt_cgroup_name(struct padata_mt_run *run, char *buf, size_t size);
+void padata_mt_cgroup_add_user(struct padata_mt_run *run, int n);
+bool padata_mt_over_share(struct padata_mt_run *run, unsigned int more);
+#else
+static inline void padata_mt_cgroup_get(struct padata_mt_run *run) { }
+static inline void padata_mt_cgroup_put(struct padata_mt_run *run) { }
+static inline void padata_mt_cgroup_count(struct padata_mt_run *run, int stat, long n) { }
+static inline void padata_mt_cgroup_name(struct padata_mt_run *run, char *buf, size_t size) { }
+static inline void padata_mt_cgroup_add_user(struct padata_mt_run *run, int n) { }
+
+static inline bool padata_mt_over_share(struct padata_mt_run *run, unsigned int more)
+{
+	return false;
+}
+#endif
+
+static inline void padata_mt_count(struct padata_mt_run *run, enum padata_mt_stat stat, long n)
 {
 	atomic_long_add(n, &padata_mt_stats[stat]);
+	padata_mt_cgroup_count(run, stat, n);
 }
+
+/* reserve.c */
+#define URGENT_NODE_RANGES	128
+
+bool padata_mt_on_standby_thread(void);
+bool padata_mt_standby_run(struct work_struct *work);
+void padata_mt_standby_reset(struct cpumask *cpus);
+void *padata_mt_alloc(struct padata_mt_run *run, size_t size);
+void padata_mt_free(struct padata_mt_run *run, void *block);
 
 /* plan.c */
 bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads);
+void padata_mt_count_cpus(struct padata_mt_run *run);
+bool padata_mt_has_work_for(struct padata_mt_run *run, unsigned int nr_threads);
 int padata_mt_place_helper(struct padata_mt_run *run);
 bool padata_mt_do_chunk(struct padata_mt_run *run, struct padata_mt_thread *thread,
 			void *arg);
 
+/* watch.c */
+int padata_mt_start_rescuer(void);
+void padata_mt_watch_setup(struct padata_mt_watch *watch);
+void padata_mt_watch_start(struct padata_mt_watch *watch);
+void padata_mt_watch_stop(struct padata_mt_watch *watch);
+
 /* helper.c */
 void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus);
+unsigned int padata_mt_count_helpers(struct padata_mt_run *run);
 bool padata_mt_start_helper(struct padata_mt_run *run, int nid);
-unsigned int padata_mt_join_helpers(struct padata_mt_run *run);
+bool padata_mt_in_resctrl_group(struct task_struct *task);
+void padata_mt_join_helpers(struct padata_mt_run *run);
 struct padata_mt_thread *padata_mt_next_thread(struct padata_mt_run *run,
 					       struct padata_mt_thread *thread);
 void padata_mt_put_helpers(struct padata_mt_run *run);

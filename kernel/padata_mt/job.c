@@ -11,12 +11,13 @@
  *
  * The caller and the helpers all run the same loop: claim the nearest chunk
  * that is left, and do it. Claiming is one cmpxchg on a node range's cursor, so
- * a helper that loses its CPU holds up nothing but the chunk it is in.
+ * a helper that loses its CPU holds up nothing but the chunk it is in. If that
+ * lasts, it is lifted until the end of the chunk, and leaves (watch.c).
  *
  * Helpers are optional at every step. They run at the lowest priority and may
  * start late or never, and they leave as soon as the owner's CPUs or quota say
- * so. The caller always finishes what is left. If memory is short, it does the
- * whole job itself, so starting a job cannot fail.
+ * so. The caller replaces them when it can, and always finishes what is left. If
+ * memory is short, it does the whole job itself, so starting a job cannot fail.
  *
  * When no chunks are left, the caller abandons the helpers that never started
  * and waits for the others one by one, lending each its priority.
@@ -26,7 +27,6 @@
 #include <linux/export.h>
 #include <linux/sched/helper.h>
 #include <linux/sched/rt.h>
-#include <linux/slab.h>
 #include <trace/events/padata.h>
 
 #include "internal.h"
@@ -64,29 +64,34 @@ static bool deserves_helpers(struct padata_mt_run *run)
 	if (rt_or_dl_task(current) && !run->job->owner)
 		return false;
 
-	return sched_helper_deserved(run->owner);
+	return sched_helper_deserved(run->owner, run->job->whole_process);
 }
 
-/*
- * Set ->cpus, and *@nr_helpers to how many the job may have. Returns
- * PADATA_MT_PARALLEL if that is any, or else the reason.
- */
-static enum padata_mt_stat allow_helpers(struct padata_mt_run *run, unsigned int nr_threads,
-					 unsigned int *nr_helpers)
+/* Set ->cpus and ->nr_allowed. Returns PADATA_MT_PARALLEL, or why none is allowed. */
+static enum padata_mt_stat allow_helpers(struct padata_mt_run *run)
 {
-	unsigned int nr_cpus, max_helpers = READ_ONCE(padata_mt_max_helpers);
+	unsigned int nr_threads, nr_cpus, max_helpers = READ_ONCE(padata_mt_max_helpers);
 
 	if (!max_helpers)
 		return PADATA_MT_SERIAL_CAP;
 
+	if (sched_helper_under_ext())
+		return PADATA_MT_SERIAL_SCHED_EXT;
+
+	if (padata_mt_in_resctrl_group(run->owner))
+		return PADATA_MT_SERIAL_RESCTRL;
+
 	if (!deserves_helpers(run))
 		return PADATA_MT_SERIAL_PRIORITY;
 
-	nr_threads = min(nr_threads, sched_helper_quota_cpus(run->owner));
+	nr_threads = min(run->max_threads,
+			 sched_helper_quota_cpus(run->owner, run->job->whole_process));
 	if (nr_threads < 2)
 		return PADATA_MT_SERIAL_QUOTA;
 
-	if (!alloc_cpumask_var(&run->cpus, GFP_NOWAIT))
+	if (!run->cpus)
+		run->cpus = padata_mt_alloc(run, cpumask_size());
+	if (!run->cpus)
 		return PADATA_MT_SERIAL_NOMEM;
 
 	padata_mt_allowed_cpus(run, run->cpus);
@@ -96,13 +101,13 @@ static enum padata_mt_stat allow_helpers(struct padata_mt_run *run, unsigned int
 	if (!nr_cpus)
 		return PADATA_MT_SERIAL_CPUS;
 
-	*nr_helpers = min3(nr_cpus, nr_threads - 1, max_helpers);
+	run->nr_allowed = min3(nr_cpus, nr_threads - 1, max_helpers);
 	return PADATA_MT_PARALLEL;
 }
 
 /**
  * padata_may_get_helpers - tell whether a job would be allowed any helper now
- * @job: The job. Only its @owner, @cpus and @local matter.
+ * @job: The job. Only its @owner, and what says where its helpers may run, matter.
  *
  * For a caller whose serial code is cheaper than its job. If the answer is no,
  * the reason is counted as if the job had run.
@@ -115,39 +120,60 @@ bool padata_may_get_helpers(struct padata_mt_job *job)
 		.job = job,
 		.owner = job->owner ?: current,
 		.nid = numa_node_id(),
+		.max_threads = UINT_MAX,
 	};
-	unsigned int nr_helpers;
-	enum padata_mt_stat result = allow_helpers(&run, UINT_MAX, &nr_helpers);
+	enum padata_mt_stat result = allow_helpers(&run);
 
-	free_cpumask_var(run.cpus);
-	if (result != PADATA_MT_PARALLEL)
-		padata_mt_count(result, 1);
-	return result == PADATA_MT_PARALLEL;
+	padata_mt_free(&run, run.cpus);
+	if (result == PADATA_MT_PARALLEL)
+		return true;
+
+	padata_mt_cgroup_get(&run);
+	padata_mt_count(&run, result, 1);
+	padata_mt_cgroup_put(&run);
+	return false;
 }
 
-/* Returns PADATA_MT_PARALLEL if helpers were queued, or else the reason. */
-static enum padata_mt_stat start_helpers(struct padata_mt_run *run,
-					 unsigned int nr_threads)
+/* Queue the helpers that the job lacks. Returns PADATA_MT_PARALLEL, or why it lacks some. */
+static enum padata_mt_stat add_helpers(struct padata_mt_run *run, bool late)
 {
-	unsigned int nr_helpers;
-	enum padata_mt_stat result = allow_helpers(run, nr_threads, &nr_helpers);
+	unsigned int nr;
 
-	if (result != PADATA_MT_PARALLEL)
-		return result;
+	if (!sched_helper_charge(run->owner, run->job->whole_process, 0))
+		return PADATA_MT_SERIAL_QUOTA;
 
-	if (!padata_mt_plan(run, nr_helpers + 1))
-		return PADATA_MT_SERIAL_NOMEM;
-
-	for (unsigned int i = 0; i < nr_helpers; i++) {
+	padata_mt_count_cpus(run);
+	for (nr = padata_mt_count_helpers(run); nr < run->nr_allowed; nr++) {
 		int nid = padata_mt_place_helper(run);
 
 		if (nid == NUMA_NO_NODE)
-			return i ? PADATA_MT_PARALLEL : PADATA_MT_SERIAL_CPUS;
+			return PADATA_MT_SERIAL_CPUS;
+		if (late && !padata_mt_has_work_for(run, nr + 2))
+			return PADATA_MT_SERIAL_BUSY;
 		if (!padata_mt_start_helper(run, nid))
-			return i ? PADATA_MT_PARALLEL : PADATA_MT_SERIAL_CAP;
+			return PADATA_MT_SERIAL_CAP;
+
+		run->most_helpers = max(run->most_helpers, nr + 1);
+		if (late)
+			padata_mt_count(run, PADATA_MT_LATE_HELPERS, 1);
 	}
 
 	return PADATA_MT_PARALLEL;
+}
+
+/* Between chunks, but at most once a tick, replace the helpers that have left. */
+static void do_chunks(struct padata_mt_run *run)
+{
+	unsigned long looked = jiffies;
+
+	while (padata_mt_do_chunk(run, &run->caller, run->job->fn_arg)) {
+		if (looked == jiffies || time_before(jiffies, READ_ONCE(run->paused_until)))
+			continue;
+
+		looked = jiffies;
+		if (allow_helpers(run) == PADATA_MT_PARALLEL)
+			add_helpers(run, true);
+	}
 }
 
 static int run_with_helpers(struct padata_mt_run *run, enum padata_mt_stat *result)
@@ -155,15 +181,18 @@ static int run_with_helpers(struct padata_mt_run *run, enum padata_mt_stat *resu
 	struct padata_mt_job *job = run->job;
 	int err;
 
-	while (padata_mt_do_chunk(run, &run->caller, job->fn_arg))
-		;
-	padata_mt_count(PADATA_MT_CALLER_CHUNKS, run->caller.nr_chunks);
+	padata_mt_cgroup_add_user(run, 1);
 
-	job->nr_threads = padata_mt_join_helpers(run);
-	if (!job->nr_threads)
-		*result = PADATA_MT_SERIAL_BUSY;
-	if (run->caller.nr_chunks)
-		job->nr_threads++;
+	/* Even if it gets none now, the quota is refilled and other jobs end. */
+	*result = add_helpers(run, false);
+	do_chunks(run);
+	padata_mt_count(run, PADATA_MT_CALLER_CHUNKS, run->caller.nr_chunks);
+
+	padata_mt_join_helpers(run);
+	padata_mt_cgroup_add_user(run, -1);
+	if (run->most_helpers)
+		*result = run->nr_worked ? PADATA_MT_PARALLEL : PADATA_MT_SERIAL_BUSY;
+	job->nr_threads = min(run->nr_worked, run->most_helpers) + !!run->caller.nr_chunks;
 
 	err = atomic_read(&run->error);
 	if (err && job->undo_fn)
@@ -172,6 +201,15 @@ static int run_with_helpers(struct padata_mt_run *run, enum padata_mt_stat *resu
 
 	padata_mt_put_helpers(run);
 	return err;
+}
+
+static noinline_for_stack void trace_start(struct padata_mt_run *run)
+{
+	/* Enough for a container of Kubernetes. A longer path is cut short. */
+	char cgroup[256] = "/";
+
+	padata_mt_cgroup_name(run, cgroup, sizeof(cgroup));
+	trace_padata_job_start(run->job, run->job->kind ?: "other", cgroup);
 }
 
 #undef padata_do_multithreaded
@@ -189,13 +227,14 @@ static int run_with_helpers(struct padata_mt_run *run, enum padata_mt_stat *resu
 int padata_do_multithreaded(struct padata_mt_job *job)
 {
 	unsigned long nr_chunks = job->size / max3(job->min_chunk, job->align, 1UL);
-	unsigned int nr_threads = min_t(unsigned long, nr_chunks,
-					job->max_threads ?: UINT_MAX);
 	struct padata_mt_run run = {
 		.job = job,
 		.owner = job->owner ?: current,
 		.nid = numa_node_id(),
+		.max_threads = min_t(unsigned long, nr_chunks, job->max_threads ?: UINT_MAX),
+		.paused_until = jiffies,
 		.helpers = LIST_HEAD_INIT(run.helpers),
+		.failed = LIST_HEAD_INIT(run.failed),
 	};
 	enum padata_mt_stat result;
 	int err;
@@ -207,23 +246,29 @@ int padata_do_multithreaded(struct padata_mt_job *job)
 	lock_map_acquire(&run.dep_map);
 	lock_map_release(&run.dep_map);
 
-	if (nr_threads < 2 || padata_mt_overflows(job))
+	if (run.max_threads < 2 || padata_mt_overflows(job))
 		return padata_mt_run_alone(job);
 
-	trace_padata_job_start(job);
+	padata_mt_cgroup_get(&run);
+	if (trace_padata_job_start_enabled())
+		trace_start(&run);
 
-	result = start_helpers(&run, nr_threads);
+	result = allow_helpers(&run);
+	if (result == PADATA_MT_PARALLEL && !padata_mt_plan(&run, run.nr_allowed + 1))
+		result = PADATA_MT_SERIAL_NOMEM;
+
 	if (result == PADATA_MT_PARALLEL)
 		err = run_with_helpers(&run, &result);
 	else
 		err = padata_mt_run_alone(job);
 
-	padata_mt_count(result, 1);
+	padata_mt_count(&run, result, 1);
 	trace_padata_job_end(job, padata_mt_stat_name(result), err);
 
-	kfree(run.ranges);
-	kfree(run.nodes);
-	free_cpumask_var(run.cpus);
+	padata_mt_cgroup_put(&run);
+	padata_mt_free(&run, run.ranges);
+	padata_mt_free(&run, run.nodes);
+	padata_mt_free(&run, run.cpus);
 	return err;
 }
 EXPORT_SYMBOL_GPL(padata_do_multithreaded);

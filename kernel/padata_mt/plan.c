@@ -71,10 +71,11 @@ static void split_last_range(struct padata_mt_run *run, unsigned long pos, int n
 	struct padata_mt_node_range *ranges = run->ranges;
 	unsigned int nr = run->nr_ranges;
 
-	if (nr == MAX_NODE_RANGES)
+	if (nr == (run->job->urgent ? URGENT_NODE_RANGES : MAX_NODE_RANGES))
 		return;
 
-	if (is_power_of_2(nr)) {
+	/* An urgent job has had room for them all from the start. */
+	if (is_power_of_2(nr) && !run->job->urgent) {
 		ranges = krealloc_array(ranges, 2 * nr, sizeof(*ranges), GFP_NOWAIT);
 		if (!ranges)
 			return;
@@ -117,15 +118,33 @@ static bool find_node_ranges(struct padata_mt_run *run)
 	return run->ranges[0].nid != NUMA_NO_NODE;
 }
 
+/* Start to place helpers: note the job's CPUs on each node, and the caller. */
+void padata_mt_count_cpus(struct padata_mt_run *run)
+{
+	int cpu, nid;
+
+	for_each_node(nid) {
+		run->nodes[nid].nr_cpus = 0;
+		run->nodes[nid].nr_threads = 0;
+	}
+
+	for_each_cpu(cpu, run->cpus)
+		run->nodes[cpu_to_node(cpu)].nr_cpus++;
+
+	cpu = raw_smp_processor_id();
+	if (cpumask_test_cpu(cpu, run->cpus))
+		run->nodes[cpu_to_node(cpu)].nr_threads = 1;
+}
+
 /* Prepare a job for @nr_threads threads. Returns false if memory is short. */
 bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads)
 {
 	const struct padata_mt_job *job = run->job;
 	unsigned int nr_nodes = 0;
-	int cpu, nid;
+	int nid;
 
-	run->nodes = kzalloc_objs(*run->nodes, nr_node_ids, GFP_NOWAIT);
-	run->ranges = kmalloc_obj(*run->ranges, GFP_NOWAIT);
+	run->nodes = padata_mt_alloc(run, nr_node_ids * sizeof(*run->nodes));
+	run->ranges = padata_mt_alloc(run, sizeof(*run->ranges));
 	if (!run->nodes || !run->ranges)
 		return false;
 
@@ -138,19 +157,27 @@ bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads)
 		.nid = NUMA_NO_NODE,
 	};
 
-	for_each_cpu(cpu, run->cpus)
-		if (!run->nodes[cpu_to_node(cpu)].nr_cpus++)
+	padata_mt_count_cpus(run);
+	for_each_node(nid)
+		if (run->nodes[nid].nr_cpus)
 			nr_nodes++;
 
 	if (nr_nodes == 1 || !job->node_fn || !find_node_ranges(run))
 		for_each_node(nid)
 			run->nodes[nid].work = run->nodes[nid].nr_cpus;
 
-	cpu = raw_smp_processor_id();
-	if (cpumask_test_cpu(cpu, run->cpus))
-		run->nodes[cpu_to_node(cpu)].nr_threads = 1;
-
 	return true;
+}
+
+/* Is there a chunk left for each of so many threads? Holes count as work. */
+bool padata_mt_has_work_for(struct padata_mt_run *run, unsigned int nr_threads)
+{
+	unsigned long left = 0;
+
+	for (unsigned int i = 0; i < run->nr_ranges; i++)
+		left += run->ranges[i].end - READ_ONCE(run->ranges[i].next);
+
+	return left / run->chunk_size >= nr_threads;
 }
 
 /*
@@ -248,7 +275,7 @@ bool padata_mt_do_chunk(struct padata_mt_run *run, struct padata_mt_thread *thre
 
 	trace_padata_chunk(run->job, start, end, range->nid);
 	if (range->nid != NUMA_NO_NODE && range->nid != numa_node_id())
-		padata_mt_count(PADATA_MT_REMOTE_CHUNKS, 1);
+		padata_mt_count(run, PADATA_MT_REMOTE_CHUNKS, 1);
 	thread->nr_chunks++;
 
 	err = run->job->thread_fn(start, end, arg);

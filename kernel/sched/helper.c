@@ -8,14 +8,15 @@
  * keeps its cgroups around.
  */
 #include <linux/cgroup.h>
+#include <linux/cpuset.h>
 #include <linux/sched/helper.h>
 #include <uapi/linux/sched/types.h>
 
 #include "sched.h"
 
 /*
- * A task at this nice value weighs seven times as much as a helper. Below
- * that, helpers would add noticeably to their owner's share of a busy machine.
+ * A task at this nice value gets a tenth of a CPU beside an ordinary one. Below
+ * that, even the 1.5% that rescued helpers take would add noticeably to it.
  */
 #define WEAKEST_OWNER_NICE	10
 
@@ -24,23 +25,105 @@ static unsigned long nice_to_weight(int nice)
 	return scale_load(sched_prio_to_weight[nice - MIN_NICE]);
 }
 
+#ifdef CONFIG_CGROUPS
+
+static bool has_domain(struct cgroup *cgrp)
+{
+	/* The root has no limits to use in place of those of its threaded children. */
+	return cgrp->dom_cgrp != cgrp && cgroup_parent(cgrp->dom_cgrp);
+}
+
+/**
+ * sched_helper_cgroup - the cgroup v2 that pays for a task's helpers
+ * @owner: The task.
+ * @whole: The work is that of its whole process. If the threads are in threaded
+ *	cgroups, only their domain has the limits of them all.
+ *
+ * Context: Under RCU.
+ * Return: The cgroup, without a reference.
+ */
+struct cgroup *sched_helper_cgroup(struct task_struct *owner, bool whole)
+{
+	struct cgroup *cgrp = task_dfl_cgroup(owner);
+
+	return whole && has_domain(cgrp) ? cgrp->dom_cgrp : cgrp;
+}
+
+#endif /* CONFIG_CGROUPS */
+
+#ifdef CONFIG_FAIR_GROUP_SCHED
+static struct task_group *owner_group(struct task_struct *owner, bool whole)
+{
+	struct task_group *tg = task_group(owner);
+
+	while (whole && !task_group_is_autogroup(tg) && has_domain(tg->css.cgroup))
+		tg = tg->parent;
+	return tg;
+}
+#endif
+
+/**
+ * sched_helper_cpuset - the CPUs that a task's cpuset allows its helpers
+ * @owner: The task.
+ * @whole: As for sched_helper_cgroup().
+ * @cpus: Set to them.
+ */
+void sched_helper_cpuset(struct task_struct *owner, bool whole, struct cpumask *cpus)
+{
+	cpuset_cpus_allowed(owner, cpus);
+#ifdef CONFIG_CPUSETS
+	guard(rcu)();
+	if (whole && has_domain(task_dfl_cgroup(owner)))
+		cpuset_add_cgroup_cpus(sched_helper_cgroup(owner, whole), cpus);
+#endif
+}
+
 /**
  * sched_helper_deserved - is a task strong enough to be given helpers?
  * @owner: The task.
+ * @whole: As for sched_helper_cgroup().
  *
  * Return: false if its policy, its nice value or the weights of its cgroups ask
  * for so little CPU time that even helpers at the lowest priority are too much.
  */
-bool sched_helper_deserved(struct task_struct *owner)
+bool sched_helper_deserved(struct task_struct *owner, bool whole)
 {
 	u64 weight = READ_ONCE(owner->se.load.weight);
 
 #ifdef CONFIG_FAIR_GROUP_SCHED
 	guard(rcu)();
-	for (struct task_group *tg = task_group(owner); tg->parent; tg = tg->parent)
+	for (struct task_group *tg = owner_group(owner, whole); tg->parent; tg = tg->parent)
 		weight = min_t(u64, weight, READ_ONCE(tg->shares));
 #endif
 	return weight >= nice_to_weight(WEAKEST_OWNER_NICE);
+}
+
+/**
+ * sched_helper_under_ext - is a sched_ext scheduler loaded?
+ *
+ * Return: true if so. It need not respect weights or SCHED_IDLE, and if it runs
+ * only some tasks, even a SCHED_IDLE helper comes before all of those.
+ */
+bool sched_helper_under_ext(void)
+{
+	return scx_enabled();
+}
+
+static void charge_cpuacct(struct task_struct *owner, u64 runtime)
+{
+#ifdef CONFIG_CGROUP_CPUACCT
+	struct cpuacct *ca = task_ca(owner);
+
+	/* The root has the time already, as the helper's own. */
+	if (ca == &root_cpuacct)
+		return;
+
+	guard(preempt)();
+	guard(rq_lock_irqsave)(this_rq());
+	for (; ca != &root_cpuacct; ca = parent_ca(ca))
+		__this_cpu_add(*ca->cpuusage, runtime);
+	cpuacct_account_field(owner, CPUTIME_SYSTEM, runtime);
+#endif
 }
 
 #ifdef CONFIG_CFS_BANDWIDTH
@@ -61,7 +144,7 @@ static bool has_quota(struct task_group *tg)
 	return data_race(tg->cfs_bandwidth.quota) != RUNTIME_INF;
 }
 
-/* How many CPUs the group can keep busy, besides none while it is in debt. */
+/* How many CPUs the group can keep busy. */
 static u64 quota_cpus(struct cfs_bandwidth *cfs_b)
 {
 	guard(raw_spinlock_irqsave)(&cfs_b->lock);
@@ -69,12 +152,7 @@ static u64 quota_cpus(struct cfs_bandwidth *cfs_b)
 	if (cfs_b->quota == RUNTIME_INF)
 		return UINT_MAX;
 
-	if (!cfs_b->debt)
-		return div64_u64(cfs_b->quota, ktime_to_ns(cfs_b->period));
-
-	/* Only the period timer pays debt, and it stops when it looks idle. */
-	start_cfs_bandwidth(cfs_b);
-	return 0;
+	return div64_u64(cfs_b->quota, ktime_to_ns(cfs_b->period));
 }
 
 static bool quota_charge(struct cfs_bandwidth *cfs_b, u64 runtime)
@@ -86,6 +164,8 @@ static bool quota_charge(struct cfs_bandwidth *cfs_b, u64 runtime)
 
 	cfs_b->debt += runtime;
 	cfs_bandwidth_pay_debt(cfs_b);
+
+	/* Only the period timer pays debt, and it stops when it looks idle. */
 	cfs_b->idle = 0;
 	start_cfs_bandwidth(cfs_b);
 
@@ -97,17 +177,17 @@ static bool quota_charge(struct cfs_bandwidth *cfs_b, u64 runtime)
 /**
  * sched_helper_quota_cpus - how many CPUs a task's CPU quota is worth
  * @owner: The task.
+ * @whole: As for sched_helper_cgroup().
  *
- * Return: The whole CPUs that its tightest cpu.max allows, 0 if that is used up
- * for now, and UINT_MAX if there is none.
+ * Return: The whole CPUs that its tightest cpu.max allows, or UINT_MAX.
  */
-unsigned int sched_helper_quota_cpus(struct task_struct *owner)
+unsigned int sched_helper_quota_cpus(struct task_struct *owner, bool whole)
 {
 	u64 cpus = UINT_MAX;
 
 #ifdef CONFIG_CFS_BANDWIDTH
 	guard(rcu)();
-	for (struct task_group *tg = task_group(owner); tg->parent; tg = tg->parent)
+	for (struct task_group *tg = owner_group(owner, whole); tg->parent; tg = tg->parent)
 		if (has_quota(tg))
 			cpus = min(cpus, quota_cpus(&tg->cfs_bandwidth));
 #endif
@@ -117,20 +197,22 @@ unsigned int sched_helper_quota_cpus(struct task_struct *owner)
 /**
  * sched_helper_charge - charge a helper's run time to a task's cgroup
  * @owner: The task.
- * @runtime: The time, in nanoseconds.
+ * @whole: As for sched_helper_cgroup().
+ * @runtime: The time, in nanoseconds. 0 only asks whether there is debt.
  *
- * The time shows in cpu.stat and is paid from cpu.max. What a quota cannot
- * cover now is a debt against its next periods.
+ * The time shows in cpu.stat and cpuacct, and is paid from cpu.max. What a quota
+ * cannot cover now is a debt against its next periods.
  *
  * Return: false if there is such a debt. The helper must then stop.
  */
-bool sched_helper_charge(struct task_struct *owner, u64 runtime)
+bool sched_helper_charge(struct task_struct *owner, bool whole, u64 runtime)
 {
 	bool paid = true;
 
 	guard(rcu)();
+	charge_cpuacct(owner, runtime);
 #ifdef CONFIG_CGROUPS
-	struct cgroup *cgrp = task_dfl_cgroup(owner);
+	struct cgroup *cgrp = sched_helper_cgroup(owner, whole);
 
 	if (cgroup_parent(cgrp)) {
 		/* The tick updates the same per-CPU counters. */
@@ -140,7 +222,7 @@ bool sched_helper_charge(struct task_struct *owner, u64 runtime)
 	}
 #endif
 #ifdef CONFIG_CFS_BANDWIDTH
-	for (struct task_group *tg = task_group(owner); tg->parent; tg = tg->parent)
+	for (struct task_group *tg = owner_group(owner, whole); tg->parent; tg = tg->parent)
 		if (has_quota(tg))
 			paid &= quota_charge(&tg->cfs_bandwidth, runtime);
 #endif
@@ -148,28 +230,104 @@ bool sched_helper_charge(struct task_struct *owner, u64 runtime)
 }
 
 /**
- * sched_helper_lend - give a helper the priority of the current task
- * @helper: A kernel thread that the current task is about to wait for.
+ * sched_helper_weaken - make the current kernel thread yield to every task
+ *
+ * Wakeups then treat its CPU as idle, and preempt it at once.
+ */
+void sched_helper_weaken(void)
+{
+	struct sched_attr attr = { .sched_policy = SCHED_IDLE };
+
+	set_user_nice(current, MAX_NICE);
+	sched_setattr_nocheck(current, &attr);
+}
+
+static void set_cookie_from(struct task_struct *from)
+{
+#ifdef CONFIG_SCHED_CORE
+	unsigned long cookie = from ? sched_core_clone_cookie(from) : 0;
+
+	if (cookie != current->core_cookie)
+		__sched_core_set(current, cookie);
+	sched_core_put_cookie(cookie);
+#endif
+}
+
+static void set_clamps(struct sched_attr *attr, int min, int max)
+{
+	/* The first use of clamps turns them on for the whole system. */
+	if (uclamp_is_used()) {
+		attr->sched_flags |= SCHED_FLAG_UTIL_CLAMP;
+		attr->sched_util_min = min(min, max);
+		attr->sched_util_max = max;
+	}
+}
+
+/**
+ * sched_helper_adopt - give the current kernel thread what constrains a task
+ * @owner: The task.
+ *
+ * That is its core scheduling cookie and its utilization clamps.
+ */
+void sched_helper_adopt(struct task_struct *owner)
+{
+	struct sched_attr attr = { .sched_flags = SCHED_FLAG_KEEP_PARAMS };
+
+	set_cookie_from(owner);
+
+	scoped_guard(rcu)
+		set_clamps(&attr, uclamp_eff_value(owner, UCLAMP_MIN),
+			   uclamp_eff_value(owner, UCLAMP_MAX));
+	if (attr.sched_flags & SCHED_FLAG_UTIL_CLAMP)
+		sched_setattr_nocheck(current, &attr);
+}
+
+/**
+ * sched_helper_end - make the current kernel thread an ordinary one again
+ */
+void sched_helper_end(void)
+{
+	struct sched_attr attr = { .sched_policy = SCHED_NORMAL };
+
+	set_clamps(&attr, -1, -1);
+	sched_setattr_nocheck(current, &attr);
+	set_cookie_from(NULL);
+}
+
+/**
+ * sched_helper_lift - let a starved helper run soon, whatever its rivals weigh
+ * @helper: The kernel thread. It must stop its work as soon as it can.
+ */
+void sched_helper_lift(struct task_struct *helper)
+{
+	if (!rt_policy(READ_ONCE(helper->policy)))
+		sched_set_normal(helper, MIN_NICE);
+}
+
+/**
+ * sched_helper_lend - give a helper the priority of another task
+ * @helper: A kernel thread.
+ * @from: The task, which is about to wait for it or is its owner.
  *
  * A fair task lends the weight it has on its CPU, which takes its cgroups into
  * account, rounded down to a nice value. A realtime priority counts even if it
  * is only inherited, and a deadline task lends the highest. The helper must
  * reset its own priority afterwards.
  */
-void sched_helper_lend(struct task_struct *helper)
+void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
 {
 	struct sched_attr attr = { .sched_policy = SCHED_NORMAL };
-	int prio = READ_ONCE(current->prio);
+	int prio = READ_ONCE(from->prio);
 
 	if (rt_or_dl_prio(prio)) {
 		attr.sched_policy = SCHED_FIFO;
 		attr.sched_priority = MAX_RT_PRIO - 1 - max(prio, 0);
 	} else {
-		unsigned long weight = READ_ONCE(current->se.load.weight);
+		unsigned long weight = READ_ONCE(from->se.load.weight);
 		int nice = MIN_NICE;
 
-		if (current->sched_class == &fair_sched_class)
-			weight = READ_ONCE(current->se.h_load.weight);
+		if (data_race(from->sched_class) == &fair_sched_class)
+			weight = READ_ONCE(from->se.h_load.weight);
 
 		while (nice < MAX_NICE && nice_to_weight(nice) > weight)
 			nice++;

@@ -196,6 +196,7 @@ void __init deferred_init_run(struct deferred_init *di, struct zone *zone,
 			      unsigned long start_pfn, unsigned long end_pfn)
 {
 	struct padata_mt_job job = {
+		.kind		= "deferred_init",
 		.thread_fn	= init_chunk,
 		.node_fn	= chunk_node,
 		.fn_arg		= di,

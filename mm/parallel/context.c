@@ -7,6 +7,7 @@
 #include <linux/memcontrol.h>
 #include <linux/mempolicy.h>
 #include <linux/mm.h>
+#include <linux/psi.h>
 #include <linux/sched/mm.h>
 
 #include "internal.h"
@@ -165,15 +166,68 @@ static bool nodes_have_room(struct populate_context *ctx, struct vm_area_struct 
 	return nr_pages < 0;
 }
 
+#ifdef CONFIG_MEMCG
+
+/* What one level lacks to have room for @nr_pages. */
+static long pages_over_limit(struct mem_cgroup *memcg, unsigned long nr_pages)
+{
+	struct page_counter *used = &memcg->memory;
+
+	return page_counter_read(used) + nr_pages -
+	       min(READ_ONCE(used->max), READ_ONCE(used->high));
+}
+
+/* An estimate of the page cache that is clean and that nobody has mapped. */
+static long spare_cache(struct mem_cgroup *memcg)
+{
+	long cache, mapped;
+
+	mem_cgroup_flush_stats(memcg);
+	cache = memcg_page_state(memcg, NR_INACTIVE_FILE) + memcg_page_state(memcg, NR_ACTIVE_FILE);
+
+	/* What is mapped includes shared memory, which is on other lists. */
+	mapped = memcg_page_state(memcg, NR_FILE_MAPPED) - memcg_page_state(memcg, NR_SHMEM);
+	return cache - max(mapped, 0L) - memcg_page_state(memcg, NR_FILE_DIRTY) -
+	       memcg_page_state(memcg, NR_WRITEBACK);
+}
+
+#endif /* CONFIG_MEMCG */
+
+/*
+ * In the task itself: reclaim now what its next @nr_pages would, but only page cache,
+ * and no more than is spare. Swap and the OOM killer are for its own faults to call upon.
+ * Returns false if there is no use in trying again.
+ */
+bool populate_context_make_room(struct populate_context *ctx, unsigned long nr_pages)
+{
+#ifdef CONFIG_MEMCG
+	for (struct mem_cgroup *memcg = ctx->memcg; memcg; memcg = parent_mem_cgroup(memcg)) {
+		long wanted = pages_over_limit(memcg, nr_pages);
+		unsigned long pflags, nr_reclaimed;
+
+		if (wanted <= 0)
+			continue;
+
+		wanted = min(wanted, spare_cache(memcg));
+		if (wanted <= 0)
+			return false;
+
+		psi_memstall_enter(&pflags);
+		nr_reclaimed = try_to_free_mem_cgroup_pages(memcg, wanted, GFP_KERNEL, 0, NULL);
+		psi_memstall_leave(&pflags);
+		if (!nr_reclaimed)
+			return false;
+	}
+#endif
+	return true;
+}
+
 /* A hint: can this much be charged without reclaim, and without being throttled? */
 bool memcg_has_room(struct mem_cgroup *memcg, unsigned long nr_pages)
 {
 #ifdef CONFIG_MEMCG
 	for (; memcg; memcg = parent_mem_cgroup(memcg)) {
-		struct page_counter *used = &memcg->memory;
-
-		if (page_counter_read(used) + nr_pages >
-		    min(READ_ONCE(used->max), READ_ONCE(used->high)) ||
+		if (pages_over_limit(memcg, nr_pages) > 0 ||
 		    page_counter_read(&memcg->swap) > READ_ONCE(memcg->swap.high))
 			return false;
 	}

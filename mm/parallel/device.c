@@ -65,6 +65,7 @@ bool __memmap_init_device_parallel(struct zone *zone, unsigned long start_pfn,
 {
 	struct device_memmap map = { .zone = zone, .pgmap = pgmap, .start_pfn = start_pfn };
 	struct padata_mt_job job = {
+		.kind		= "device_memmap",
 		.thread_fn	= init_chunk,
 		.node_fn	= chunk_node,
 		.fn_arg		= &map,

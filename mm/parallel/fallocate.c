@@ -132,7 +132,9 @@ static unsigned int add_and_unlock(struct batch *batch)
 int hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t *index, pgoff_t end)
 {
 	struct hstate *h = hstate_file(vma->vm_file);
-	struct padata_mt_job job = { .thread_fn = zero_chunk, .node_fn = zero_node };
+	struct padata_mt_job job = {
+		.kind = "fallocate", .thread_fn = zero_chunk, .node_fn = zero_node,
+	};
 	unsigned long nr_pages = pages_per_huge_page(h);
 	unsigned int alone = 0;
 

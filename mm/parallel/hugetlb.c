@@ -23,6 +23,7 @@ static bool run_job(struct hstate *h, struct padata_mt_job *job)
 	if (!unmap_job_init(job) || !unmap_job_size(job, work_in(h, job->size), false))
 		return false;
 
+	job->kind = "hugetlb_free";
 	job->max_chunk = DIV_ROUND_UP(UNMAP_CHUNK_PAGES, work_in(h, 1));
 	unmap_job_run(job);
 	return true;

@@ -40,6 +40,8 @@ static inline unsigned long folio_free_work(unsigned long nr_pages)
 	return freeing_writes_pages() ? nr_pages : DIV_ROUND_UP(nr_pages, HUGE_PAGE_DISCOUNT);
 }
 
+bool unmap_is_urgent(void);
+unsigned int unmap_urgent_helpers(void);
 bool unmap_job_init(struct padata_mt_job *job);
 bool unmap_job_size(struct padata_mt_job *job, unsigned long work, bool scattered);
 void unmap_job_run(struct padata_mt_job *job);
@@ -48,6 +50,7 @@ void unmap_owner_get(struct task_struct **task, const struct cpumask **cpus);
 
 #endif /* CONFIG_PARALLEL_UNMAP */
 
+bool populate_is_off(void);
 bool populate_job_init(struct padata_mt_job *job, unsigned long work);
 
 /**
@@ -83,6 +86,7 @@ void populate_context_put(struct populate_context *ctx);
 bool populate_context_enter(struct populate_context *ctx, struct populate_saved *saved);
 void populate_context_leave(struct populate_context *ctx, struct populate_saved *saved);
 bool populate_context_is_current(struct populate_context *ctx);
+bool populate_context_make_room(struct populate_context *ctx, unsigned long nr_pages);
 bool memcg_has_room(struct mem_cgroup *memcg, unsigned long nr_pages);
 bool populate_context_has_room(struct populate_context *ctx, struct vm_area_struct *vma,
 			       unsigned long addr, unsigned long nr_pages);

@@ -12,6 +12,8 @@
  * is only freed then.
  */
 #include <linux/cpumask.h>
+#include <linux/mempool.h>
+#include <linux/oom.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
@@ -29,6 +31,30 @@ struct unmap_owner {
 	struct task_struct *task;
 	unsigned long cpus[];
 };
+
+#define OWNER_SIZE	(sizeof(struct unmap_owner) + cpumask_size())
+
+/* For OOM victims. A thread that loses the race to add a record gives its own back. */
+#define NR_RESERVED	8
+
+static struct mempool reserved_owners;
+
+static struct unmap_owner *alloc_owner(void)
+{
+	struct unmap_owner *owner;
+
+	if (!tsk_is_oom_victim(current))
+		return kzalloc(OWNER_SIZE, GFP_NOWAIT);
+
+	owner = mempool_alloc_preallocated(&reserved_owners);
+	return owner ? memset(owner, 0, OWNER_SIZE) : NULL;
+}
+
+static int __init reserve_owners(void)
+{
+	return mempool_init_kmalloc_pool(&reserved_owners, NR_RESERVED, OWNER_SIZE);
+}
+subsys_initcall(reserve_owners);
 
 static bool process_is_leaving(struct task_struct *tsk)
 {
@@ -56,7 +82,7 @@ static struct unmap_owner *find_or_alloc_owner(struct mm_struct *mm)
 	if (owner)
 		return owner;
 
-	owner = kzalloc(sizeof(*owner) + cpumask_size(), GFP_NOWAIT);
+	owner = alloc_owner();
 	if (!owner)
 		return NULL;
 
@@ -64,7 +90,7 @@ static struct unmap_owner *find_or_alloc_owner(struct mm_struct *mm)
 	if (try_cmpxchg(&mm->unmap_owner, &old, owner))
 		return owner;
 
-	kfree(owner);
+	mempool_free(owner, &reserved_owners);
 	return old;
 }
 
@@ -115,5 +141,5 @@ void __unmap_owner_put(void)
 
 	current->unmap_owner = NULL;
 	put_task_struct(owner->task);
-	kfree(owner);
+	mempool_free(owner, &reserved_owners);
 }

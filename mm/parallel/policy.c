@@ -24,6 +24,25 @@ unsigned long unmap_min_pages __read_mostly = 2 * UNMAP_CHUNK_PAGES;
 
 static unsigned int sysctl_unmap_threads __read_mostly;
 
+/* Is the current task freeing the memory of an OOM victim? It must then allocate nothing. */
+bool unmap_is_urgent(void)
+{
+	struct task_struct *owner = current;
+	const struct cpumask *cpus;
+
+	unmap_owner_get(&owner, &cpus);
+	return tsk_is_oom_victim(current) || tsk_is_oom_victim(owner);
+}
+
+/* The helpers that OOM victims can have, all together. */
+unsigned int __init unmap_urgent_helpers(void)
+{
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) || mm_parallel_off)
+		return 0;
+
+	return min(AUTO_NODE_THREADS * num_online_nodes(), num_possible_cpus()) - 1;
+}
+
 /* Give a job its owner and its limits. Returns false if it must be serial. */
 bool unmap_job_init(struct padata_mt_job *job)
 {
@@ -39,10 +58,14 @@ bool unmap_job_init(struct padata_mt_job *job)
 	}
 
 	unmap_owner_get(&job->owner, &job->cpus);
+	job->whole_process = job->owner;
 
-	/* The whole system may be waiting for this memory. */
-	if (tsk_is_oom_victim(current) || (job->owner && tsk_is_oom_victim(job->owner)) ||
-	    (current->flags & PF_MEMALLOC)) {
+	/*
+	 * The whole system may be waiting for this memory. With PREEMPT_RT, a helper
+	 * that holds a spinlock cannot be moved away from a realtime task.
+	 */
+	job->urgent = unmap_is_urgent();
+	if ((job->urgent && IS_ENABLED(CONFIG_PREEMPT_RT)) || (current->flags & PF_MEMALLOC)) {
 		count_vm_event(UNMAP_SERIAL_OOM);
 		return false;
 	}
@@ -104,6 +127,11 @@ subsys_initcall(unmap_job_controls_init);
 unsigned long populate_min_pages __read_mostly = SZ_16M >> PAGE_SHIFT;
 
 static unsigned int sysctl_populate_threads __read_mostly;
+
+bool populate_is_off(void)
+{
+	return READ_ONCE(sysctl_populate_threads) == 1 || num_online_cpus() == 1;
+}
 
 /* Give a job the threads that @work is worth. Returns false if that is one. */
 bool populate_job_init(struct padata_mt_job *job, unsigned long work)

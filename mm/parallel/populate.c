@@ -5,7 +5,8 @@
  * Threads work in small steps, each under mmap_lock, which they only ever try.
  * Anything unusual stops the job, and the serial code goes on from the lowest
  * address that is left. So it alone reports errors, sleeps for I/O, and meets
- * limits and the OOM killer.
+ * limits and the OOM killer. A cgroup that is merely full of page cache is usual,
+ * and the caller reclaims that between its steps.
  *
  * That is also what keeps a helper that has lost its CPU from holding mmap_lock
  * against the process. Once a writer waits, the caller's next try fails. It then
@@ -41,8 +42,11 @@
  * @gup_flags: As the serial code would use them.
  * @step: The size and the alignment of a step. No folio is larger.
  * @room: The pages that all threads can take before they look again.
+ * @ahead: The pages that the caller reclaims beyond that, for their next chunks.
+ * @to_take: An estimate of the pages that are yet to be allocated.
  * @alone_until: The address at which the caller gives up, until a helper starts.
  * @stopped_at: The lowest address at which a thread gave up, or ULONG_MAX.
+ * @why: The reason that one of those threads had.
  */
 struct populate {
 	struct populate_context ctx;
@@ -51,8 +55,11 @@ struct populate {
 	unsigned int gup_flags;
 	unsigned long step;
 	unsigned long room;
+	long ahead;
+	atomic_long_t to_take;
 	unsigned long alone_until;
 	unsigned long stopped_at;
+	enum vm_event_item why;
 };
 
 struct populate_thread {
@@ -179,6 +186,31 @@ static unsigned long estimate_work(struct populate *pop, unsigned long start, un
 	return work;
 }
 
+/* How many of @work faults allocate. The others map the zero page, or a file's own. */
+static unsigned long pages_to_take(struct populate *pop, struct vm_area_struct *vma,
+				   unsigned long work)
+{
+	bool write = pop->gup_flags & FOLL_WRITE;
+	struct inode *inode;
+	long holes;
+
+	if (vma_is_anonymous(vma))
+		return write ? work : 0;
+	if (write && !(pop->vm_flags & VM_SHARED))
+		return work;
+
+	inode = vma->vm_file->f_mapping->host;
+	holes = PFN_UP(i_size_read(inode)) - data_race(inode->i_mapping->nrpages);
+	return min_t(unsigned long, work, max(holes, 0L));
+}
+
+/* Returns false. */
+static bool give_up(struct populate *pop, enum vm_event_item why)
+{
+	WRITE_ONCE(pop->why, why);
+	return false;
+}
+
 static bool fault_in(struct populate *pop, unsigned long start, unsigned long end,
 		     unsigned int flags)
 {
@@ -187,8 +219,10 @@ static bool fault_in(struct populate *pop, unsigned long start, unsigned long en
 
 	/* Synchronous swap never waits, so only the major faults give it away. */
 	flags |= pop->gup_flags & (FOLL_WRITE | FOLL_FORCE);
-	return get_user_pages_remote(pop->mm, start, nr_pages, flags, NULL, NULL) == nr_pages &&
-	       current->maj_flt == maj_flt;
+	if (get_user_pages_remote(pop->mm, start, nr_pages, flags, NULL, NULL) != nr_pages ||
+	    current->maj_flt != maj_flt)
+		return give_up(pop, POPULATE_SERIAL_FAULT);
+	return true;
 }
 
 static bool do_step(struct populate *pop, unsigned long start, unsigned long end)
@@ -200,14 +234,17 @@ static bool do_step(struct populate *pop, unsigned long start, unsigned long end
 
 	if (!vma || vma->vm_end < end || vma->vm_flags != pop->vm_flags ||
 	    !vma_faults_in_parallel(vma) || fatal_signal_pending(pop->ctx.task) ||
-	    !populate_context_is_current(&pop->ctx) ||
-	    !populate_context_has_room(&pop->ctx, vma, start, pop->room))
-		return false;
+	    !populate_context_is_current(&pop->ctx))
+		return give_up(pop, POPULATE_SERIAL_CHANGED);
+
+	if (!populate_context_has_room(&pop->ctx, vma, start, pop->room))
+		return give_up(pop, POPULATE_SERIAL_LIMIT);
 
 	missing = missing_pages(pop, start, pmd_addr_end(start, end));
 	if (missing < 0)
-		return false;
+		return give_up(pop, POPULATE_SERIAL_FAULT);
 
+	atomic_long_sub(missing, &pop->to_take);
 	if (!(pop->gup_flags & FOLL_LONGTERM))
 		return fault_in(pop, start, end, FOLL_NOWAIT);
 
@@ -225,13 +262,27 @@ static bool try_step(struct populate *pop, unsigned long start, unsigned long en
 {
 	bool done;
 
-	if (READ_ONCE(pop->stopped_at) != ULONG_MAX || start >= READ_ONCE(pop->alone_until) ||
-	    !mmap_read_trylock(pop->mm))
+	if (READ_ONCE(pop->stopped_at) != ULONG_MAX || start >= READ_ONCE(pop->alone_until))
 		return false;
+	if (!mmap_read_trylock(pop->mm))
+		return give_up(pop, POPULATE_SERIAL_CHANGED);
 
 	done = do_step(pop, start, end);
 	mmap_read_unlock(pop->mm);
 	return done;
+}
+
+/* Helpers stop short of the cgroup's limits, so the caller keeps those at a distance. */
+static void make_room(struct populate *pop)
+{
+	long nr_pages;
+
+	if (current != pop->ctx.task)
+		return;
+
+	nr_pages = min(pop->ahead, atomic_long_read(&pop->to_take));
+	if (nr_pages > 0 && !populate_context_make_room(&pop->ctx, pop->room + nr_pages))
+		pop->ahead = 0;
 }
 
 static int populate_chunk(unsigned long addr, unsigned long end, void *arg)
@@ -241,6 +292,7 @@ static int populate_chunk(unsigned long addr, unsigned long end, void *arg)
 	unsigned long lowest = ULONG_MAX;
 
 	while (try_step(pop, addr, step_end(pop, addr, end))) {
+		make_room(pop);
 		addr = step_end(pop, addr, end);
 		if (addr == end)
 			return 0;
@@ -274,13 +326,60 @@ static void populate_helper_end(void *arg)
 	lru_add_drain();
 }
 
+/* Fit *@end and the job to the range. Returns POPULATE_PARALLEL, or why there is no job. */
+static enum vm_event_item size_job(struct populate *pop, struct padata_mt_job *job,
+				   unsigned long start, unsigned long *end)
+{
+	struct vm_area_struct *vma = vma_lookup(pop->mm, start);
+	unsigned long nr_pages;
+	bool limited;
+
+	if (populate_is_off())
+		return POPULATE_SERIAL_OFF;
+
+	/* The reclaim of a helper might wait for the I/O that such a task serves. */
+	if (current->flags & (PF_MEMALLOC | PF_MEMALLOC_NOIO | PF_MEMALLOC_NOFS) ||
+	    pop->mm != current->mm)
+		return POPULATE_SERIAL_TASK;
+
+	/* The steps are remote accesses, to which protection keys do not apply. */
+	if (!vma || !vma_faults_in_parallel(vma) ||
+	    !arch_vma_access_permitted(vma, pop->gup_flags & FOLL_WRITE, false, false))
+		return POPULATE_SERIAL_MAPPING;
+
+	pop->vm_flags = vma->vm_flags;
+	pop->step = step_size(vma, start);
+	*end = min(*end, vma->vm_end);
+
+	/* The zeroing of a larger folio is a job of its own. */
+	if (pop->step > CHUNK_SIZE)
+		return POPULATE_SERIAL_MAPPING;
+
+	nr_pages = pages_that_fit(vma, pop->step);
+	limited = nr_pages < PHYS_PFN(*end - start);
+	if (limited)
+		*end = start + PFN_PHYS(nr_pages);
+
+	nr_pages = start == *end ? 0 : estimate_work(pop, start, *end);
+	if (!populate_job_init(job, nr_pages))
+		return limited ? POPULATE_SERIAL_LIMIT : POPULATE_SERIAL_SPARSE;
+
+	atomic_long_set(&pop->to_take, pages_to_take(pop, vma, nr_pages));
+	return padata_may_get_helpers(job) ? POPULATE_PARALLEL : POPULATE_SERIAL_ALONE;
+}
+
 long __populate_parallel(struct mm_struct *mm, unsigned long start, unsigned long end,
 			 unsigned int gup_flags, int *locked)
 {
-	struct vm_area_struct *vma = vma_lookup(mm, start);
-	struct populate pop = { .mm = mm, .gup_flags = gup_flags, .stopped_at = ULONG_MAX };
+	struct populate pop = {
+		.mm		= mm,
+		.gup_flags	= gup_flags,
+		.stopped_at	= ULONG_MAX,
+		.why		= POPULATE_SERIAL_ALONE,
+	};
 	struct populate_thread caller = { .pop = &pop };
 	struct padata_mt_job job = {
+		.kind		= gup_flags & FOLL_LONGTERM ? "pin" : "populate",
 		.thread_fn	= populate_chunk,
 		.helper_begin_fn = populate_helper_begin,
 		.helper_end_fn	= populate_helper_end,
@@ -288,39 +387,24 @@ long __populate_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 		.max_chunk	= CHUNK_SIZE,
 		.local		= true,
 	};
-	unsigned long nr_pages;
+	enum vm_event_item result = size_job(&pop, &job, start, &end);
 
-	/* The reclaim of a helper might wait for the I/O that such a task serves. */
-	if (current->flags & (PF_MEMALLOC | PF_MEMALLOC_NOIO | PF_MEMALLOC_NOFS))
+	if (result == POPULATE_PARALLEL && !populate_context_get(&pop.ctx))
+		result = POPULATE_SERIAL_ALONE;
+	if (result != POPULATE_PARALLEL) {
+		count_vm_event(result);
 		return 0;
-
-	/* The steps are remote accesses, to which protection keys do not apply. */
-	if (mm != current->mm || !vma || !vma_faults_in_parallel(vma) ||
-	    !arch_vma_access_permitted(vma, gup_flags & FOLL_WRITE, false, false))
-		return 0;
-
-	pop.vm_flags = vma->vm_flags;
-	pop.step = step_size(vma, start);
-	end = min(end, vma->vm_end);
-
-	/* The zeroing of a larger folio is a job of its own. */
-	if (pop.step > CHUNK_SIZE)
-		return 0;
-
-	nr_pages = pages_that_fit(vma, pop.step);
-	if (nr_pages < PHYS_PFN(end - start))
-		end = start + PFN_PHYS(nr_pages);
-
-	if (start == end || !populate_job_init(&job, estimate_work(&pop, start, end)) ||
-	    !padata_may_get_helpers(&job) || !populate_context_get(&pop.ctx))
-		return 0;
+	}
 
 	/* Before a pin this is a second walk, which only a helper makes up for. */
 	pop.alone_until = gup_flags & FOLL_LONGTERM ? start + (end - start) / 4 : ULONG_MAX;
 	pop.room = 2 * job.max_threads * PHYS_PFN(pop.step);
+	pop.ahead = job.max_threads * PHYS_PFN(CHUNK_SIZE);
 	job.align = pop.step;
 	job.start = step_end(&pop, start, end);
 	job.size = end - job.start;
+
+	make_room(&pop);
 
 	/* A first step under the caller's lock makes progress, however many writers come. */
 	if (do_step(&pop, start, job.start)) {
@@ -332,6 +416,7 @@ long __populate_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 	}
 
 	populate_context_put(&pop.ctx);
+	count_vm_event(job.nr_threads > 1 ? POPULATE_PARALLEL : pop.why);
 
 	/* No helper came, so leave the rest of the VMA to the pin. */
 	if (pop.alone_until != ULONG_MAX && pop.stopped_at >= pop.alone_until)

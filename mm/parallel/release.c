@@ -104,6 +104,7 @@ static unsigned long release_work(struct mmu_gather_batch *batch)
 void release_parallel(struct mmu_gather *tlb)
 {
 	struct padata_mt_job job = {
+		.kind		= "release",
 		.thread_fn	= release_chunk,
 		.node_fn	= release_node,
 		.fn_arg		= &tlb->local,

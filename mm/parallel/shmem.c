@@ -66,6 +66,7 @@ void __shmem_truncate_parallel(struct address_space *mapping, pgoff_t start, pgo
 			       unsigned long nr_pages)
 {
 	struct padata_mt_job job = {
+		.kind		= "truncate",
 		.thread_fn	= remove_chunk,
 		.skip_fn	= skip_hole,
 		.node_fn	= sample_node,

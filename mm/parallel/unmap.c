@@ -17,9 +17,12 @@
  *
  * That lock does not keep the entries of the tables from changing, so whatever
  * is learnt from them, of how much memory there is and where, is only a hint.
+ * The OOM reaper and process_mrelease() may be zapping the same tables. Whoever
+ * clears an entry under its lock frees the page, as with a serial exit.
  */
 #include <linux/hash.h>
 #include <linux/memory_hotplug.h>
+#include <linux/mempool.h>
 #include <linux/slab.h>
 #include <linux/swap.h>
 #include <asm/tlb.h>
@@ -31,6 +34,9 @@
 
 /* Bounds what a thread has zapped and not yet freed, and so its last step. */
 #define MAX_UNFLUSHED_CHUNKS	32
+
+/* The VMAs in one job of an OOM victim. */
+#define GROUP_VMAS		64
 
 /**
  * struct unmap_vmas - the VMAs of an unmap that can be done in parallel
@@ -199,13 +205,29 @@ struct unmap_thread {
 	struct zap_details *details;
 	struct mmu_gather *tlb;
 	bool fullmm;
+	bool urgent;
 	unsigned int unflushed;
 };
 
 struct unmap_helper {
 	struct unmap_thread thread;
 	struct mmu_gather tlb;
+	struct mmu_gather_batch batch;	/* Only if it is urgent. */
 };
+
+/* A reserved helper is a page, most of which is the only batch of its gather. */
+#define RESERVED_ENTRIES	((PAGE_SIZE - sizeof(struct unmap_helper)) / sizeof(void *))
+
+static struct mempool reserved_helpers;
+
+static int __init reserve_for_oom_victims(void)
+{
+	unsigned int nr = unmap_urgent_helpers();
+
+	return mempool_init_kmalloc_pool(&reserved_helpers, nr, PAGE_SIZE) ?:
+	       padata_reserve_helpers(nr);
+}
+subsys_initcall(reserve_for_oom_victims);
 
 static bool gather_is_half_full(struct mmu_gather *tlb)
 {
@@ -247,9 +269,13 @@ static int unmap_chunk(unsigned long start, unsigned long end, void *arg)
 
 static void *unmap_helper_begin(void *arg)
 {
-	struct unmap_helper *helper = kmalloc_obj(*helper, GFP_NOWAIT);
 	struct unmap_thread *caller = arg;
+	struct unmap_helper *helper;
 
+	if (caller->urgent)
+		helper = mempool_alloc_preallocated(&reserved_helpers);
+	else
+		helper = kmalloc_obj(*helper, GFP_NOWAIT);
 	if (!helper)
 		return NULL;
 
@@ -258,11 +284,18 @@ static void *unmap_helper_begin(void *arg)
 		.details	= caller->details,
 		.tlb		= &helper->tlb,
 		.fullmm		= caller->fullmm,
+		.urgent		= caller->urgent,
 	};
 	if (caller->fullmm)
 		tlb_gather_mmu_fullmm(&helper->tlb, caller->vmas->mm);
 	else
 		tlb_gather_mmu(&helper->tlb, caller->vmas->mm);
+
+	if (caller->urgent) {
+		helper->batch = (struct mmu_gather_batch) { .max = RESERVED_ENTRIES };
+		helper->tlb.local.next = &helper->batch;
+		helper->tlb.batch_count = MAX_GATHER_BATCH_COUNT;
+	}
 
 	return &helper->thread;
 }
@@ -271,8 +304,15 @@ static void unmap_helper_end(void *arg)
 {
 	struct unmap_helper *helper = container_of(arg, struct unmap_helper, thread);
 
-	tlb_finish_mmu(&helper->tlb);
-	kfree(helper);
+	if (helper->thread.urgent) {
+		tlb_flush_mmu(&helper->tlb);
+		helper->tlb.local.next = NULL;
+		tlb_finish_mmu(&helper->tlb);
+		mempool_free(helper, &reserved_helpers);
+	} else {
+		tlb_finish_mmu(&helper->tlb);
+		kfree(helper);
+	}
 
 	/* Marking file folios as accessed parks references on this CPU. */
 	lru_add_drain();
@@ -364,6 +404,7 @@ static bool unmap_in_job(struct mmu_gather *tlb, const struct unmap_vmas *vmas,
 		.fullmm		= tlb->fullmm,
 	};
 	struct padata_mt_job job = {
+		.kind		= tlb->fullmm ? "exit" : "unmap",
 		.thread_fn	= unmap_chunk,
 		.skip_fn	= unmap_skip,
 		.node_fn	= unmap_node,
@@ -377,6 +418,8 @@ static bool unmap_in_job(struct mmu_gather *tlb, const struct unmap_vmas *vmas,
 
 	if (!unmap_job_init(&job) || !size_job(&job, vmas, tlb))
 		return false;
+
+	caller.urgent = job.urgent;
 
 	/* No flush in a chunk may start another job. */
 	tlb->may_split = 0;
@@ -414,12 +457,60 @@ static unsigned int list_vmas(struct unmap_desc *unmap, struct vm_area_struct **
 	return nr;
 }
 
+static void set_bounds(struct unmap_vmas *vmas, const struct unmap_desc *unmap)
+{
+	vmas->start = max(vmas->vma[0]->vm_start, unmap->vma_start);
+	vmas->end = min(vmas->vma[vmas->nr - 1]->vm_end, unmap->vma_end);
+}
+
+static void unmap_group(struct mmu_gather *tlb, const struct unmap_vmas *vmas,
+			struct zap_details *details)
+{
+	unsigned long nr_pages = 0;
+
+	for (unsigned int i = 0; i < vmas->nr; i++)
+		nr_pages += vma_pages(vmas->vma[i]);
+	if (unmap_is_large(nr_pages) && unmap_in_job(tlb, vmas, details))
+		return;
+
+	for (unsigned int i = 0; i < vmas->nr; i++)
+		__zap_vma_range(tlb, vmas->vma[i], max(vmas->vma[i]->vm_start, vmas->start),
+				min(vmas->vma[i]->vm_end, vmas->end), details);
+}
+
+/* Without an array for all the VMAs, make a job of each group that fits the stack. */
+static noinline_for_stack void unmap_in_groups(struct mmu_gather *tlb, struct unmap_desc *unmap,
+					       struct zap_details *details)
+{
+	struct vm_area_struct *group[GROUP_VMAS], *vma = unmap->first;
+	struct unmap_vmas vmas = { .mm = tlb->mm, .vma = group };
+	struct ma_state mas = *unmap->mas;
+
+	while (vma) {
+		if (vma_unmaps_in_parallel(vma))
+			group[vmas.nr++] = vma;
+
+		vma = mas_find(&mas, unmap->tree_end - 1);
+		if (vmas.nr == GROUP_VMAS || (vmas.nr && !vma)) {
+			set_bounds(&vmas, unmap);
+			unmap_group(tlb, &vmas, details);
+			vmas.nr = 0;
+		}
+	}
+}
+
 bool __unmap_vmas_parallel(struct mmu_gather *tlb, struct unmap_desc *unmap,
 			   struct zap_details *details)
 {
-	struct unmap_vmas vmas = { .mm = tlb->mm, .nr = list_vmas(unmap, NULL) };
+	struct unmap_vmas vmas = { .mm = tlb->mm };
 	bool done;
 
+	if (unmap_is_urgent()) {
+		unmap_in_groups(tlb, unmap, details);
+		return true;
+	}
+
+	vmas.nr = list_vmas(unmap, NULL);
 	if (!vmas.nr) {
 		count_vm_event(UNMAP_SERIAL_SPARSE);
 		return false;
@@ -432,8 +523,7 @@ bool __unmap_vmas_parallel(struct mmu_gather *tlb, struct unmap_desc *unmap,
 	}
 
 	list_vmas(unmap, vmas.vma);
-	vmas.start = max(vmas.vma[0]->vm_start, unmap->vma_start);
-	vmas.end = min(vmas.vma[vmas.nr - 1]->vm_end, unmap->vma_end);
+	set_bounds(&vmas, unmap);
 	done = unmap_in_job(tlb, &vmas, details);
 
 	kvfree(vmas.vma);

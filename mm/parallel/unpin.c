@@ -64,6 +64,7 @@ static void unpin_batch_flush(struct unpin_batch *batch)
 {
 	bool scattered = batch->nr_pages < 2 * batch->nr_ranges;
 	struct padata_mt_job job = {
+		.kind		= "unpin",
 		.thread_fn	= unpin_chunk,
 		.node_fn	= unpin_node,
 		.fn_arg		= batch,

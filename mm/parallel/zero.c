@@ -34,6 +34,7 @@ bool __folio_zero_parallel(struct folio *folio, unsigned long addr)
 {
 	struct zeroing zeroing = { .folio = folio, .addr = addr };
 	struct padata_mt_job job = {
+		.kind		= "zero",
 		.thread_fn	= zero_chunk,
 		.node_fn	= zero_node,
 		.fn_arg		= &zeroing,

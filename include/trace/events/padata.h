@@ -11,18 +11,23 @@
 #include <linux/tracepoint.h>
 
 TRACE_EVENT(padata_job_start,
-	    TP_PROTO(const struct padata_mt_job *job),
-	    TP_ARGS(job),
+	    TP_PROTO(const struct padata_mt_job *job, const char *kind, const char *cgroup),
+	    TP_ARGS(job, kind, cgroup),
 	    TP_STRUCT__entry(__field(const void *, job)
 			     __field(void *, fn)
 			     __field(unsigned long, start)
-			     __field(unsigned long, size)),
+			     __field(unsigned long, size)
+			     __string(kind, kind)
+			     __string(cgroup, cgroup)),
 	    TP_fast_assign(__entry->job = job;
 			   __entry->fn = job->thread_fn;
 			   __entry->start = job->start;
-			   __entry->size = job->size;),
-	    TP_printk("job=%p fn=%ps start=0x%lx size=0x%lx",
-		      __entry->job, __entry->fn, __entry->start, __entry->size)
+			   __entry->size = job->size;
+			   __assign_str(kind);
+			   __assign_str(cgroup);),
+	    TP_printk("job=%p fn=%ps start=0x%lx size=0x%lx kind=%s cgroup=%s",
+		      __entry->job, __entry->fn, __entry->start, __entry->size,
+		      __get_str(kind), __get_str(cgroup))
 );
 
 TRACE_EVENT(padata_job_end,
@@ -57,6 +62,18 @@ TRACE_EVENT(padata_chunk,
 	    TP_printk("job=%p start=0x%lx end=0x%lx node=%d cpu_node=%d",
 		      __entry->job, __entry->start, __entry->end, __entry->nid,
 		      __entry->cpu_nid)
+);
+
+TRACE_EVENT(padata_leave,
+	    TP_PROTO(const struct padata_mt_job *job, unsigned long chunks, const char *why),
+	    TP_ARGS(job, chunks, why),
+	    TP_STRUCT__entry(__field(const void *, job)
+			     __field(unsigned long, chunks)
+			     __string(why, why)),
+	    TP_fast_assign(__entry->job = job;
+			   __entry->chunks = chunks;
+			   __assign_str(why);),
+	    TP_printk("job=%p chunks=%lu why=%s", __entry->job, __entry->chunks, __get_str(why))
 );
 
 TRACE_EVENT(padata_loan,

@@ -3,6 +3,8 @@
  * Where helpers run, at what priority, and how many there are.
  */
 #include <linux/kthread.h>
+#include <linux/padata.h>
+#include <linux/resctrl.h>
 #include <linux/sched/task.h>
 #include <linux/topology.h>
 #include <uapi/linux/sched/types.h>
@@ -15,6 +17,7 @@
 struct sighting {
 	struct task_struct *task;
 	int nice;
+	int policy;
 	int nid;
 	bool within_cpus;
 };
@@ -47,6 +50,7 @@ static int meet(unsigned long start, unsigned long end, void *arg)
 	meeting->seen[start] = (struct sighting) {
 		.task = get_task_struct(current),
 		.nice = task_nice(current),
+		.policy = current->policy,
 		.nid = numa_node_id(),
 		.within_cpus = cpumask_subset(&current->cpus_mask, meeting->cpus),
 	};
@@ -143,16 +147,17 @@ void padata_test_own_node(struct kunit *test)
 
 struct census {
 	int nid;
-	long most_helpers;
+	atomic_long_t most_helpers;
 	bool strayed;
 };
 
-/* A job holds its helpers' slots from before its first chunk to after its last. */
 static int count_helpers(unsigned long start, unsigned long end, void *arg)
 {
 	struct census *census = arg;
+	long now = padata_stat(PADATA_MT_HELPERS), most = 0;
 
-	WRITE_ONCE(census->most_helpers, padata_stat(PADATA_MT_HELPERS));
+	while (now > most && !atomic_long_try_cmpxchg(&census->most_helpers, &most, now))
+		;
 	if (padata_mt_in_helper() && numa_node_id() != census->nid)
 		WRITE_ONCE(census->strayed, true);
 	fsleep(1000);
@@ -172,7 +177,7 @@ static long helpers_of(struct kunit *test, struct padata_mt_job *job)
 
 	KUNIT_EXPECT_EQ(test, padata_do_multithreaded(job), 0);
 	KUNIT_EXPECT_TRUE(test, eventually(!padata_stat(PADATA_MT_HELPERS)));
-	return census->most_helpers;
+	return atomic_long_xchg(&census->most_helpers, 0);
 }
 
 #define CENSUS_JOB(census) { .thread_fn = count_helpers, .fn_arg = (census), .size = 64 }
@@ -237,7 +242,8 @@ void padata_test_loan(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, meeting->loans_overlapped);
 	while ((helper = next_helper(meeting, helper))) {
 		KUNIT_EXPECT_EQ(test, helper->nice, MAX_NICE);
-		KUNIT_EXPECT_EQ(test, task_nice(helper->task), MAX_NICE);
+		KUNIT_EXPECT_EQ(test, helper->policy, SCHED_IDLE);
+		KUNIT_EXPECT_EQ(test, task_nice(helper->task), 0);
 	}
 }
 
@@ -386,11 +392,6 @@ static void *begin_helper(void *arg)
 	return meeting;
 }
 
-static void *decline(void *arg)
-{
-	return NULL;
-}
-
 static void end_helper(void *arg)
 {
 	struct meeting *meeting = arg;
@@ -401,18 +402,12 @@ static void end_helper(void *arg)
 void padata_test_hooks(struct kunit *test)
 {
 	struct meeting *meeting = meeting_alloc(test, 2);
-	struct census census = {};
-	struct padata_mt_job job = CENSUS_JOB(&census);
 
 	meeting->job.helper_begin_fn = begin_helper;
 	meeting->job.helper_end_fn = end_helper;
 	meeting_run(test, meeting);
 	KUNIT_EXPECT_EQ(test, atomic_read(&meeting->nr_begun), 1);
 	KUNIT_EXPECT_EQ(test, atomic_read(&meeting->nr_ended), 1);
-
-	job.helper_begin_fn = decline;
-	KUNIT_EXPECT_GT(test, helpers_of(test, &job), 0);
-	KUNIT_EXPECT_EQ(test, job.nr_threads, 1);
 }
 
 static void await_realtime(struct meeting *meeting)
@@ -448,6 +443,102 @@ void padata_test_realtime_and_weak(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, atomic_read(&meeting->nr_boosted), 1);
 	while ((helper = next_helper(meeting, helper))) {
 		KUNIT_EXPECT_EQ(test, helper->task->policy, SCHED_NORMAL);
-		KUNIT_EXPECT_EQ(test, task_nice(helper->task), MAX_NICE);
+		KUNIT_EXPECT_EQ(test, task_nice(helper->task), 0);
 	}
 }
+
+static void *decline(void *arg)
+{
+	atomic_inc(arg);
+	return NULL;
+}
+
+static int await_free_slot(unsigned long start, unsigned long end, void *arg)
+{
+	return eventually(atomic_read(arg) && !padata_stat(PADATA_MT_HELPERS)) ? 0 : -ETIME;
+}
+
+/* Even though the caller is in the middle of a chunk. */
+void padata_test_slot_is_freed(struct kunit *test)
+{
+	atomic_t nr_declined = ATOMIC_INIT(0);
+	struct padata_mt_job job = {
+		.thread_fn = await_free_slot, .helper_begin_fn = decline,
+		.fn_arg = &nr_declined, .size = 2,
+	};
+
+	padata_test_need_cpus(test, 2);
+	KUNIT_EXPECT_EQ(test, padata_do_multithreaded(&job), 0);
+	KUNIT_EXPECT_EQ(test, job.nr_threads, 1);
+}
+
+/* A job that goes on until a helper has done a chunk, or until it is out of patience. */
+struct relay {
+	struct padata_mt_job job;
+	unsigned long until;
+	atomic_t nr_helper_chunks;
+	unsigned int stage;
+};
+
+static int run_relay(unsigned long start, unsigned long end, void *arg)
+{
+	struct relay *relay = arg;
+
+	fsleep(500);
+	if (padata_mt_in_helper()) {
+		atomic_inc(&relay->nr_helper_chunks);
+		return 0;
+	}
+
+	if (relay->stage == 1 && !padata_stat(PADATA_MT_HELPERS)) {
+		atomic_set(&relay->nr_helper_chunks, 0);
+		WRITE_ONCE(padata_mt_max_helpers, 1);
+		relay->stage++;
+	} else if (relay->stage != 1 && atomic_read(&relay->nr_helper_chunks)) {
+		if (relay->stage++)
+			return -ECANCELED;
+		WRITE_ONCE(padata_mt_max_helpers, 0);
+	}
+
+	return time_before(jiffies, relay->until) ? 0 : -ETIME;
+}
+
+/* The cap falls to 0 until the helper has left, and then rises again. */
+void padata_test_replacement(struct kunit *test)
+{
+	long late = padata_stat(PADATA_MT_LATE_HELPERS);
+	struct relay relay = {
+		.job = {
+			.thread_fn = run_relay, .fn_arg = &relay,
+			.size = INT_MAX, .max_chunk = 1, .max_threads = 2,
+		},
+		.until = jiffies + PATIENCE,
+	};
+
+	padata_test_need_cpus(test, 2);
+	KUNIT_EXPECT_EQ(test, padata_do_multithreaded(&relay.job), -ECANCELED);
+	KUNIT_EXPECT_EQ(test, relay.job.nr_threads, 2);
+	KUNIT_EXPECT_GT(test, padata_stat(PADATA_MT_LATE_HELPERS), late);
+}
+
+#ifdef CONFIG_X86_CPU_RESCTRL
+void padata_test_resctrl(struct kunit *test)
+{
+	long refused = padata_stat(PADATA_MT_SERIAL_RESCTRL);
+	struct census census = {};
+	struct padata_mt_job job = CENSUS_JOB(&census);
+	u32 *ids[] = { &current->closid, &current->rmid };
+
+	padata_test_need_cpus(test, 2);
+	if (static_branch_unlikely(&rdt_enable_key))
+		kunit_skip(test, "needs resctrl not to be mounted");
+
+	for (int i = 0; i < ARRAY_SIZE(ids); i++) {
+		WRITE_ONCE(*ids[i], 1);
+		KUNIT_EXPECT_EQ(test, helpers_of(test, &job), 0);
+		WRITE_ONCE(*ids[i], 0);
+		KUNIT_EXPECT_EQ(test, padata_stat(PADATA_MT_SERIAL_RESCTRL), ++refused);
+	}
+	KUNIT_EXPECT_GT(test, helpers_of(test, &job), 0);
+}
+#endif

@@ -20,7 +20,7 @@ include ../lib.mk
 include ../cgroup/lib/libcgroup.mk
 
 $(TEST_GEN_PROGS): util.c $(LIBCGROUP_O)
-$(OUTPUT)/fairness_test: trace.c
+$(OUTPUT)/fairness_test $(OUTPUT)/cgroup_test $(OUTPUT)/neighbour_test: trace.c
 
 ifeq ($(HAVE_LIBVFIO),y)
 include ../vfio/lib/libvfio.mk

@@ -10,50 +10,12 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "cpus.h"
 #include "kselftest_harness.h"
 #include "trace.h"
 #include "util.h"
 
-#define TEST_CPUS		4
 #define NICE_0_PRIO	120
-
-/* Take the CPUs in a list such as "1,4-7" out of @set. The list may not exist. */
-static void remove_cpus(cpu_set_t *set, const char *path)
-{
-	FILE *file = fopen(path, "r");
-	int first, last;
-
-	while (file && fscanf(file, "%d", &first) == 1) {
-		if (fscanf(file, "-%d", &last) != 1)
-			last = first;
-		while (first <= last)
-			CPU_CLR(first++, set);
-		fgetc(file);
-	}
-	if (file)
-		fclose(file);
-}
-
-static cpu_set_t cpu_pair(int a, int b)
-{
-	cpu_set_t set;
-
-	CPU_ZERO(&set);
-	CPU_SET(a, &set);
-	CPU_SET(b, &set);
-	return set;
-}
-
-static void run_on(pid_t pid, cpu_set_t set)
-{
-	must(!sched_setaffinity(pid, sizeof(set), &set), "sched_setaffinity");
-}
-
-static bool is_subset(cpu_set_t set, cpu_set_t of)
-{
-	CPU_AND(&of, &of, &set);
-	return CPU_EQUAL(&of, &set);
-}
 
 FIXTURE(fair)
 {
@@ -70,17 +32,12 @@ FIXTURE(fair)
 
 FIXTURE_SETUP(fair)
 {
-	int nr = 0, usable[CPU_SETSIZE];
+	int nr, usable[CPU_SETSIZE];
 
 	if (cannot_run())
 		SKIP(return, "%s", cannot_run());
 
-	ASSERT_EQ(sched_getaffinity(0, sizeof(self->usable), &self->usable), 0);
-	remove_cpus(&self->usable, "/sys/devices/system/cpu/isolated");
-	remove_cpus(&self->usable, "/sys/devices/system/cpu/nohz_full");
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &self->usable))
-			usable[nr++] = cpu;
+	nr = usable_cpus(&self->usable, usable);
 	if (nr < TEST_CPUS)
 		SKIP(return, "needs %d CPUs that are not isolated", TEST_CPUS);
 	for (int i = 0; i < TEST_CPUS; i++)
@@ -114,7 +71,7 @@ FIXTURE_TEARDOWN(fair)
 			continue;
 
 		EXPECT_GT(CPU_COUNT(&cpus), 1);
-		EXPECT_EQ(getpriority(PRIO_PROCESS, pid), 19);
+		EXPECT_EQ(getpriority(PRIO_PROCESS, pid), 0);
 		EXPECT_EQ(sched_getscheduler(pid), SCHED_OTHER);
 	}
 }
@@ -267,29 +224,31 @@ TEST_F_TIMEOUT(fair, leave_when_cpu_goes_offline, TIMEOUT)
 }
 
 /* The process weighs a quarter of nice 0, which lies between nice 6 and 7. */
-TEST_F_TIMEOUT(fair, starved_helper_is_pulled_but_not_lifted, TIMEOUT)
+TEST_F_TIMEOUT(fair, loan_is_no_more_than_the_cgroup_weighs, TIMEOUT)
 {
-	struct sched_param param = { .sched_priority = 1 };
+	ASSERT_EQ(cg_write(self->cgroup, "cpu.weight", "25"), 0);
+	do {
+		start_unmapper(self);
+		unmap_and_trace(self);
+		child_kill(&self->child);
+	} while (!self->seen.loans);
+
+	EXPECT_GE(self->seen.best_prio, NICE_0_PRIO + 7);
+}
+
+/* It has no other CPU on its node to be rescued to. */
+TEST_F_TIMEOUT(fair, starved_helper_is_pulled, TIMEOUT)
+{
 	struct child hog;
 
-	ASSERT_EQ(cg_write(self->cgroup, "cpu.weight", "25"), 0);
-	if (child_start(&hog)) {
-		run_on(0, cpu_pair(self->cpu[3], self->cpu[3]));
-		must(!sched_setscheduler(0, SCHED_FIFO, &param), "sched_setscheduler");
-		child_pause(&hog);
-		for (;;)
-			;
-	}
-
+	start_hog(&hog, self->cpu[3], NULL, SCHED_FIFO);
 	start_long_job(self);
 	child_resume(&hog);
 	child_await_pause(&self->child);
-	kill(hog.pid, SIGKILL);
-	child_wait(&hog);
+	child_kill(&hog);
 
 	trace_read(&self->seen);
-	EXPECT_GT(self->seen.pulls, 0);
-	EXPECT_GE(self->seen.best_prio, NICE_0_PRIO + 7);
+	EXPECT_TRUE(self->seen.pulls || trace_contains("why=starved"));
 }
 
 static long usage_usec(const char *cgroup)
@@ -413,15 +372,6 @@ TEST_F_TIMEOUT(fair, none_for_an_idle_cgroup, TIMEOUT)
 {
 	expect_no_helpers(_metadata, self, "cpu.idle", "1", "serial_priority");
 }
-
-/* The start of the kernel's struct sched_attr, which not every libc has. */
-struct policy {
-	uint32_t size, policy;
-	uint64_t flags;
-	int32_t nice;
-	uint32_t priority;
-	uint64_t runtime, deadline, period;
-};
 
 TEST_F_TIMEOUT(fair, none_for_other_policies, TIMEOUT)
 {

@@ -33,6 +33,12 @@ static inline size_t resident(char *mem, size_t size)
 	return sum * PAGE;
 }
 
+/* For a prefault that is cut short. */
+static inline size_t endless_size(void)
+{
+	return read_key("MemTotal:", "/proc/meminfo") / 1024 / 4 * MIB;
+}
+
 static inline int new_memfd(size_t size, unsigned int flags)
 {
 	int fd = memfd_create("padata", flags);

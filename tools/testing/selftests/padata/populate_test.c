@@ -58,6 +58,20 @@ static void expect_populated(struct __test_metadata *_metadata, FIXTURE_DATA(pre
 	EXPECT_EQ(resident(self->mem, self->size), self->size);
 }
 
+/* Populate without helpers, and expect the counter with this suffix to say why. */
+static void expect_serial_for(struct __test_metadata *_metadata, FIXTURE_DATA(prefault) * self,
+			      const char *reason)
+{
+	char counter[64];
+	long count;
+
+	snprintf(counter, sizeof(counter), "populate_serial_%s", reason);
+	count = vmstat(counter);
+	ASSERT_EQ(try_populate(self->mem, self->size), 0);
+	expect_serial(_metadata, self->before);
+	EXPECT_EQ(vmstat(counter), count + 1);
+}
+
 static long minor_faults(void)
 {
 	struct rusage usage;
@@ -91,8 +105,11 @@ TEST_F_TIMEOUT(prefault, populate_read_of_a_memfd, TIMEOUT)
 
 TEST_F_TIMEOUT(prefault, map_populate, TIMEOUT)
 {
+	long jobs = vmstat("populate_parallel");
+
 	map_file(self->mem, self->size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
 	expect_populated(_metadata, self);
+	EXPECT_EQ(vmstat("populate_parallel"), jobs + 1);
 }
 
 TEST_F_TIMEOUT(prefault, mlock, TIMEOUT)
@@ -110,8 +127,7 @@ TEST_F_TIMEOUT(prefault, mlock, TIMEOUT)
 TEST_F_TIMEOUT(prefault, turned_off, TIMEOUT)
 {
 	write_long(1, POPULATE_THREADS);
-	ASSERT_EQ(try_populate(self->mem, self->size), 0);
-	expect_serial(_metadata, self->before);
+	expect_serial_for(_metadata, self, "off");
 }
 
 /* Each copy flushes the TLB, which from a helper would interrupt the caller. */
@@ -125,8 +141,7 @@ TEST_F_TIMEOUT(prefault, copy_on_write_is_serial, TIMEOUT)
 		_exit(!is_filled(self->mem, self->size));
 	}
 
-	ASSERT_EQ(try_populate(self->mem, self->size), 0);
-	expect_serial(_metadata, self->before);
+	expect_serial_for(_metadata, self, "sparse");
 	EXPECT_GE(read_key("Private_Dirty:", "/proc/self/smaps_rollup"), self->size / 1024);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
@@ -137,8 +152,20 @@ TEST_F_TIMEOUT(prefault, resident_memory_is_serial, TIMEOUT)
 	madvise(self->mem, self->size / 2, MADV_HUGEPAGE);
 	populate(self->mem, self->size);
 	self->before = snapshot();
-	ASSERT_EQ(try_populate(self->mem, self->size), 0);
-	expect_serial(_metadata, self->before);
+	expect_serial_for(_metadata, self, "sparse");
+}
+
+TEST_F_TIMEOUT(prefault, a_page_to_copy_is_counted, TIMEOUT)
+{
+	/* This maps the zero page. */
+	ASSERT_TRUE(is_zero(self->mem, PAGE));
+	expect_serial_for(_metadata, self, "fault");
+}
+
+TEST_F_TIMEOUT(prefault, a_weak_caller_is_counted, TIMEOUT)
+{
+	ASSERT_EQ(setpriority(PRIO_PROCESS, 0, 15), 0);
+	expect_serial_for(_metadata, self, "alone");
 }
 
 /* With 64 KiB pages, a page table maps 512 MiB. That must not be the size of a step. */
@@ -157,6 +184,60 @@ TEST_F_TIMEOUT(prefault, needs_little_headroom, TIMEOUT)
 	expect_helpers_share(_metadata, self->before);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
+}
+
+/* A container that has run for a while. */
+static void expect_cache_to_make_room(struct __test_metadata *_metadata,
+				      FIXTURE_DATA(prefault) * self, const char *control)
+{
+	size_t size = 4 * self->size, limit = size + 128 * MIB;
+	char *device = getenv("PADATA_TEST_EXT4"), *mem = map_anon(size, false);
+	long limited = vmstat("populate_serial_limit");
+	struct child child;
+	int fd;
+
+	if (!device)
+		SKIP(return, "needs a device in PADATA_TEST_EXT4");
+
+	enter_mount(device, "ext4", NULL);
+	fd = create_file("padata_cache", limit + 16 * MIB);
+	ASSERT_EQ(unlink("padata_cache"), 0);
+	ASSERT_EQ(cg_write_numeric(self->cgroup, control, limit), 0);
+
+	if (child_start(&child)) {
+		char byte;
+
+		cgroup_enter(self->cgroup);
+		for (size_t at = 0; pread(fd, &byte, 1, at) == 1; at += PAGE)
+			;
+		child_pause(&child);
+		must(!try_populate(mem, size) && resident(mem, size) == size, "populating");
+		child_pause(&child);
+		_exit(0);
+	}
+
+	ASSERT_GT(cg_read_long(self->cgroup, "memory.current"), limit - 8 * MIB);
+	child_resume(&child);
+	child_await_pause(&child);
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_EQ(vmstat("populate_serial_limit"), limited);
+
+	/* No more was evicted than the room for eight threads, and page tables. */
+	EXPECT_GT(cg_read_long(self->cgroup, "memory.current"), limit - 48 * MIB);
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
+	close(fd);
+	leave_mount();
+}
+
+TEST_F_TIMEOUT(prefault, memory_max_is_full_of_cache, TIMEOUT)
+{
+	expect_cache_to_make_room(_metadata, self, "memory.max");
+}
+
+TEST_F_TIMEOUT(prefault, memory_high_is_full_of_cache, TIMEOUT)
+{
+	expect_cache_to_make_room(_metadata, self, "memory.high");
 }
 
 /* A huge page of 512 MiB is zeroed by a job of its own, which a helper could not start. */
@@ -413,15 +494,13 @@ TEST_F_TIMEOUT(prefault, userfaultfd_is_serial, TIMEOUT)
 	if (fd < 0 || ioctl(fd, UFFDIO_API, &api) || ioctl(fd, UFFDIO_REGISTER, &range))
 		SKIP(return, "needs userfaultfd with write protection");
 
-	ASSERT_EQ(try_populate(self->mem, self->size), 0);
-	expect_serial(_metadata, self->before);
+	expect_serial_for(_metadata, self, "mapping");
 }
 
 TEST_F_TIMEOUT(prefault, io_flusher_is_serial, TIMEOUT)
 {
 	ASSERT_EQ(prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0), 0);
-	ASSERT_EQ(try_populate(self->mem, self->size), 0);
-	expect_serial(_metadata, self->before);
+	expect_serial_for(_metadata, self, "task");
 }
 
 TEST_F_TIMEOUT(prefault, swapped_memfd_is_serial, TIMEOUT)
@@ -436,13 +515,13 @@ TEST_F_TIMEOUT(prefault, swapped_memfd_is_serial, TIMEOUT)
 		SKIP(return, "needs swap");
 
 	self->before = snapshot();
-	ASSERT_EQ(try_populate(self->mem, self->size), 0);
-	expect_serial(_metadata, self->before);
+	expect_serial_for(_metadata, self, "mapping");
 	EXPECT_TRUE(is_filled(kept, MIB));
 }
 
 TEST_F_TIMEOUT(prefault, over_swap_high_is_serial, TIMEOUT)
 {
+	long limited = vmstat("populate_serial_limit");
 	struct child child;
 	char path[64];
 	long swapped;
@@ -474,14 +553,9 @@ TEST_F_TIMEOUT(prefault, over_swap_high_is_serial, TIMEOUT)
 	child_resume(&child);
 	child_await_pause(&child);
 	expect_serial(_metadata, self->before);
+	EXPECT_EQ(vmstat("populate_serial_limit"), limited + 1);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
-}
-
-/* For a prefault that is cut short. */
-static size_t endless_size(void)
-{
-	return read_key("MemTotal:", "/proc/meminfo") / 1024 / 4 * MIB;
 }
 
 static bool helpers_have_started(long usec_before)
@@ -528,6 +602,7 @@ static void *keep_writing(void *unused)
 
 TEST_F_TIMEOUT(prefault, beside_a_writer, TIMEOUT)
 {
+	long changed = vmstat("populate_serial_changed");
 	pthread_t thread;
 
 	ASSERT_EQ(pthread_create(&thread, NULL, keep_writing, NULL), 0);
@@ -535,6 +610,7 @@ TEST_F_TIMEOUT(prefault, beside_a_writer, TIMEOUT)
 	stop = true;
 	pthread_join(thread, NULL);
 	EXPECT_EQ(resident(self->mem, self->size), self->size);
+	EXPECT_GT(vmstat("populate_serial_changed"), changed);
 }
 
 static void *spin(void *unused)

@@ -2,13 +2,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "trace.h"
 #include "util.h"
 
 #define INSTANCE	"/sys/kernel/tracing/instances/padata_test"
+#define SWITCH		INSTANCE "/events/sched/sched_switch/"
+#define WAKEUP		INSTANCE "/events/sched/sched_wakeup/"
 #define BUFFER_KIB	256
 
 bool trace_start(void)
@@ -22,8 +26,21 @@ bool trace_start(void)
 		return false;
 	}
 
+	write_string("0", SWITCH "enable");
+	write_string("0", WAKEUP "enable");
 	must(!close(creat(INSTANCE "/trace", 0600)), "clearing the trace");
 	return true;
+}
+
+void trace_scheduler(void)
+{
+	char filter[32];
+
+	snprintf(filter, sizeof(filter), "pid == %d", getpid());
+	write_string(filter, WAKEUP "filter");
+	write_string("1", WAKEUP "enable");
+	write_string("prev_comm ~ \"kworker/u*\" || next_comm ~ \"kworker/u*\"", SWITCH "filter");
+	write_string("1", SWITCH "enable");
 }
 
 void trace_mark(void)
@@ -31,19 +48,60 @@ void trace_mark(void)
 	write_string("mark", INSTANCE "/trace_marker");
 }
 
+/* Its index, or ->nr. */
+static int find_helper(struct helpers_seen *seen, pid_t pid)
+{
+	int i = 0;
+
+	while (i < seen->nr && seen->pids[i] != pid)
+		i++;
+	return i;
+}
+
 static void add_helper(struct helpers_seen *seen, pid_t pid)
 {
-	for (int i = 0; i < seen->nr; i++)
-		if (seen->pids[i] == pid)
-			return;
-
-	if (seen->nr < CPU_SETSIZE)
+	if (find_helper(seen, pid) == seen->nr && seen->nr < CPU_SETSIZE - 1)
 		seen->pids[seen->nr++] = pid;
+}
+
+static int helper_after(struct helpers_seen *seen, const char *line, const char *field)
+{
+	const char *at = strstr(line, field);
+
+	return at ? find_helper(seen, atoi(at + strlen(field))) : seen->nr;
+}
+
+/* @preempted has the time at which each helper lost its CPU, if it is waiting for one. */
+static void read_scheduler(struct helpers_seen *seen, const char *line, double *preempted)
+{
+	int prev = helper_after(seen, line, " prev_pid=");
+	int next = helper_after(seen, line, " next_pid=");
+	char flags[8];
+	double now;
+
+	if (sscanf(line, "%*[^[][%*d] %7s %lf", flags, &now) != 2)
+		return;
+
+	/* An ordinary worker is not weak. */
+	if (prev < seen->nr && strstr(line, " prev_state=R") && !strstr(line, " prev_prio=120 "))
+		preempted[prev] = now;
+
+	if (next < seen->nr && preempted[next]) {
+		seen->longest_wait = MAX(seen->longest_wait, now - preempted[next]);
+		preempted[next] = 0;
+	}
+
+	/* The second flag is 'l' or 'L' if the preemption is lazy. */
+	if (strstr(line, "sched_wakeup:") && helper_after(seen, line, "-") < seen->nr) {
+		seen->wakeups++;
+		seen->preemptions += !!strchr("BNbnp", flags[1]);
+	}
 }
 
 void trace_read(struct helpers_seen *seen)
 {
 	FILE *file = fopen(INSTANCE "/trace", "r");
+	double preempted[CPU_SETSIZE] = {};
 	bool marked = false;
 	char line[512];
 
@@ -59,6 +117,7 @@ void trace_read(struct helpers_seen *seen)
 			seen->pulls += pulled;
 		}
 
+		read_scheduler(seen, line, preempted);
 		marked |= !!strstr(line, "tracing_mark_write");
 		if (!strstr(line, "padata_chunk:"))
 			continue;
@@ -73,6 +132,19 @@ void trace_read(struct helpers_seen *seen)
 		}
 	}
 	fclose(file);
+}
+
+bool trace_contains(const char *text)
+{
+	FILE *file = fopen(INSTANCE "/trace", "r");
+	bool found = false;
+	char line[512];
+
+	must(file, INSTANCE);
+	while (!found && fgets(line, sizeof(line), file))
+		found = strstr(line, text);
+	fclose(file);
+	return found;
 }
 
 void trace_stop(void)

@@ -17,6 +17,9 @@
  * @loans: How often a caller lent its priority or its CPU.
  * @pulls: How often it lent its CPU.
  * @best_prio: The strongest, so lowest, kernel priority of a helper after a loan.
+ * @longest_wait: With trace_scheduler(), the most seconds that one waited for a CPU.
+ * @wakeups: With it, how often this process was woken on a CPU that ran a helper.
+ * @preemptions: How many of those wakeups asked to preempt it at once.
  */
 struct helpers_seen {
 	cpu_set_t cpus;
@@ -28,12 +31,17 @@ struct helpers_seen {
 	int loans;
 	int pulls;
 	int best_prio;
+	double longest_wait;
+	int wakeups;
+	int preemptions;
 };
 
 /* Trace jobs afresh, in an instance of our own. Returns false if that is impossible. */
 bool trace_start(void);
+void trace_scheduler(void);
 void trace_mark(void);
 void trace_read(struct helpers_seen *seen);
+bool trace_contains(const char *text);
 void trace_stop(void);
 
 #endif /* PADATA_SELFTEST_TRACE_H */

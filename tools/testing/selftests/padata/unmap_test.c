@@ -216,33 +216,6 @@ TEST_F_TIMEOUT(plain, half_swapped_out, TIMEOUT)
 	EXPECT_GE(read_key("SwapFree:", "/proc/meminfo"), swap_kib - MIB / 1024);
 }
 
-TEST_F_TIMEOUT(plain, oom_victim_does_not_wait, TIMEOUT)
-{
-	char *cgroup = cgroup_create("+memory");
-	long victims = vmstat("unmap_serial_oom");
-	struct snapshot before;
-	struct child child;
-
-	if (!cgroup)
-		SKIP(return, "needs the cgroup v2 memory controller");
-
-	if (child_start(&child)) {
-		cgroup_enter(cgroup);
-		/* Locked memory cannot be swapped out instead. */
-		must(!mlock(self->mem, self->size), "mlock");
-		child_pause(&child);
-		_exit(0);
-	}
-
-	before = snapshot();
-	ASSERT_EQ(cg_write_numeric(cgroup, "memory.max", MIB), 0);
-	EXPECT_EQ(child_wait(&child), SIGKILL);
-	expect_freed(_metadata, before, self->size);
-	expect_serial(_metadata, before);
-	EXPECT_EQ(vmstat("unmap_serial_oom"), victims + 1);
-	EXPECT_EQ(cg_destroy(cgroup), 0);
-}
-
 FIXTURE(policy)
 {
 	long threads;

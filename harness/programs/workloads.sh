@@ -1,0 +1,210 @@
+#!/bin/bash
+# Runs in the guest, among Debian's files. Each argument names one of the functions at the
+# end. They print "took MICROSECONDS WHAT" for each step, and fail if any data is wrong.
+set -eu
+
+export PATH=/usr/lib/postgresql/15/bin:/usr/lib/jvm/java-17-openjdk-amd64/bin:/usr/bin:/bin:/busybox
+export PGDATA=/database PGHOST=/tmp PGUSER=postgres
+cgroups=/sys/fs/cgroup
+
+fail() {
+	echo "$*"
+	exit 1
+}
+
+start_clock() {
+	started=${EPOCHREALTIME/./}
+}
+
+took() {
+	echo "took $((${EPOCHREALTIME/./} - started)) $1"
+}
+
+# Start a program as $pid. It reads from file descriptor 4, and await reads what it prints.
+launch() {
+	rm -f /tmp/in /tmp/out
+	mkfifo /tmp/in /tmp/out
+	start_clock
+	"$@" >/tmp/out 2>&1 </tmp/in &
+	pid=$!
+	exec 3</tmp/out 4>/tmp/in
+}
+
+await() {
+	local line said=
+
+	while read -r line <&3; do
+		[[ $line != *"$1"* ]] || return 0
+		said+=$line$'\n'
+	done
+	fail "${said}The program ended before it said '$1'"
+}
+
+# Its memory is free when this returns.
+kill_and_wait() {
+	start_clock
+	kill -KILL $pid
+	wait $pid 2>/dev/null || true
+}
+
+ask_redis() {
+	redis-cli -e -s /tmp/redis "$@"
+}
+
+start_redis() {
+	launch redis-server --port 0 --unixsocket /tmp/redis --dir /tmp --save '' \
+		--rdbcompression no --enable-debug-command yes
+	await 'now ready to accept connections'
+}
+
+redis() {
+	local digest
+
+	start_redis
+	start_clock
+	ask_redis debug populate 65536 key 8000 >/dev/null
+	took 'Redis, 512 MiB: fill'
+	digest=$(ask_redis debug digest)
+
+	start_clock
+	ask_redis bgsave >/dev/null
+	await 'Background saving terminated with success'
+	took 'Redis: BGSAVE'
+
+	kill_and_wait
+	took 'Redis: kill'
+	start_redis
+	took 'Redis: restart and load'
+
+	[[ $(ask_redis dbsize) == 65536 && $(ask_redis debug digest) == "$digest" ]] ||
+		fail 'Redis has loaded other data than it had'
+	kill_and_wait
+	rm /tmp/dump.rdb
+}
+
+as_postgres() {
+	exec start-stop-daemon -S -c postgres -x "$(command -v "$1")" -p /none -- "${@:2}"
+}
+
+start_postgres() {
+	launch as_postgres postgres -h '' -k /tmp -c shared_buffers=2GB -c autovacuum=off
+	await 'ready to accept connections'
+}
+
+stop_postgres() {
+	start_clock
+	kill -INT $pid
+	wait $pid
+}
+
+sql() {
+	psql -qAt -v ON_ERROR_STOP=1 -c "$1"
+}
+
+postgresql() {
+	local stopping
+
+	start_postgres
+	pgbench -n -c 2 -t 100 >/dev/null
+	sql "select pg_prewarm('ballast'); checkpoint" >/dev/null
+
+	stop_postgres
+	took 'PostgreSQL, 2 GiB of buffers: stop'
+	stopping=$started
+	start_postgres
+	started=$stopping
+	took 'PostgreSQL: stop and start again'
+
+	[[ $(sql 'select count(*) = 200 and sum(delta) = all (
+			select sum(abalance) from pgbench_accounts union
+			select sum(tbalance) from pgbench_tellers union
+			select sum(bbalance) from pgbench_branches) from pgbench_history') == t ]] ||
+		fail "pgbench's balances do not add up"
+	stop_postgres
+	echo 1 >/proc/sys/vm/drop_caches
+}
+
+jvm() {
+	# This reads its files.
+	java -version 2>/dev/null
+
+	launch java -Xms3g -Xmx3g -XX:+AlwaysPreTouch -version
+	await 'Server VM'
+	took 'JVM, 3 GiB heap: start'
+	start_clock
+	wait $pid
+	took 'JVM: exit'
+}
+
+in_cgroup() {
+	echo 0 >"$1/cgroup.procs"
+	exec "${@:2}"
+}
+
+shared_kib() {
+	awk '$1 == "Shmem:" { print $2 }' /proc/meminfo
+}
+
+# As under libvirt with <emulatorpin>: every thread but those of the vCPUs has one CPU.
+qemu() {
+	local domain=$cgroups/machine before name
+
+	echo '+cpu +cpuset +memory' >$cgroups/cgroup.subtree_control
+	mkdir $domain $domain/{emulator,vcpu0,vcpu1}
+	for name in emulator vcpu0 vcpu1; do
+		echo threaded >$domain/$name/cgroup.type
+	done
+	echo '+cpu +cpuset' >$domain/cgroup.subtree_control
+	echo 0 | tee $domain/{emulator,vcpu0}/cpuset.cpus >/dev/null
+	echo 1 >$domain/vcpu1/cpuset.cpus
+
+	qemu-system-x86_64 -version >/dev/null
+	before=$(shared_kib)
+	launch in_cgroup $domain/emulator qemu-system-x86_64 -accel tcg,thread=multi -nodefaults \
+		-display none -S -smp 2 -name debug-threads=on -qmp stdio -machine memory-backend=ram \
+		-object memory-backend-memfd,id=ram,size=3G,prealloc=on
+	echo '{"execute": "qmp_capabilities"} {"execute": "query-status"}' >&4
+	await prelaunch
+	took 'QEMU, 3 GiB memfd: start'
+
+	for name in 0 1; do
+		grep -l "^CPU $name/" /proc/$pid/task/*/comm | cut -d/ -f5 >$domain/vcpu$name/cgroup.threads
+		grep -q . $domain/vcpu$name/cgroup.threads || fail "QEMU has no thread for vCPU $name"
+	done
+	(($(shared_kib) - before >= 3000 * 1024)) || fail 'QEMU has not taken its memory'
+
+	kill_and_wait
+	took 'QEMU: kill, until the memory is free'
+	(($(shared_kib) - before < 16 * 1024)) || fail "QEMU's memory is not free"
+}
+
+prepare() {
+	local file
+
+	echo 'postgres:x:100:100::/:/bin/sh' >/etc/passwd
+	echo 'postgres:x:100:' >/etc/group
+	ln -sf bash /bin/sh
+	mkdir $PGDATA
+	chown postgres $PGDATA
+	(as_postgres initdb --no-sync) >/dev/null
+
+	start_postgres
+	pgbench -iq 2>/dev/null
+	sql 'create extension pg_prewarm; create table ballast ()'
+	file=$PGDATA/$(sql "select pg_relation_filepath('ballast')")
+	stop_postgres
+
+	# Pages of zeroes are valid and empty. They fill the buffers as well as any.
+	truncate -s 1G "$file"
+	truncate -s 1000M "$file.1"
+	chown postgres "$file.1"
+}
+
+/bin/busybox mkdir -p /busybox /tmp /dev/shm
+/bin/busybox --install -s /busybox
+mount -t tmpfs tmpfs /tmp
+mount -t tmpfs tmpfs /dev/shm
+
+for name in "$@"; do
+	$name
+done

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Rescue a helper that is starved of CPU time.
+ *
+ * A helper can be preempted while it holds a folio lock, mmap_lock or the RCU
+ * read lock. Beside a busy task it would then not run again for seconds. Those
+ * who wait for it cannot lend it their priority, and its caller may be asleep,
+ * throttled or starved too.
+ *
+ * So a timer watches each helper for as long as it is weak. If the helper has
+ * been waiting for a CPU for nearly a whole period, a realtime thread lifts it
+ * above its rivals. If that has not helped a period later, it is moved.
+ */
+#include <linux/sched/cputime.h>
+#include <linux/sched/helper.h>
+
+#include "internal.h"
+
+/* A helper is lifted within three periods of losing its CPU, and moved within four. */
+#define PERIOD_NS	(8 * NSEC_PER_MSEC)
+#define SLACK_NS	NSEC_PER_MSEC
+
+/* With less CPU time than this in a period, it is starved. */
+#define STARVED_NS	(PERIOD_NS / 8)
+
+static struct kthread_worker *rescuer __ro_after_init;
+static cpumask_var_t rescuers_cpus;
+
+static void rescue(struct kthread_work *work)
+{
+	struct padata_mt_watch *watch = container_of(work, struct padata_mt_watch, rescue);
+	struct task_struct *task = watch->task;
+	bool again = watch->rescued;
+
+	WRITE_ONCE(watch->rescued, true);
+	sched_helper_lift(task);
+
+	/* A move must wait for a task that holds a spinlock of PREEMPT_RT. */
+	if (!again || IS_ENABLED(CONFIG_PREEMPT_RT) || task_curr(task))
+		return;
+
+	scoped_guard(raw_spinlock_irqsave, &task->pi_lock)
+		cpumask_and(rescuers_cpus, &task->cpus_mask, cpu_active_mask);
+	padata_mt_move(task, cpumask_next_wrap(task_cpu(task), rescuers_cpus), rescuers_cpus);
+}
+
+static enum hrtimer_restart look(struct hrtimer *timer)
+{
+	struct padata_mt_watch *watch = container_of(timer, struct padata_mt_watch, timer);
+	struct task_struct *task = watch->task;
+	u64 runtime = task_sched_runtime(task);
+	/* It may be running elsewhere. A wrong guess only delays a rescue, or wastes one. */
+	unsigned long sleeps = data_race(task->nvcsw);
+	bool waiting = data_race(task_is_runnable(task) && !task_curr(task));
+
+	if (waiting && sleeps == watch->sleeps && runtime - watch->runtime < STARVED_NS)
+		kthread_queue_work(rescuer, &watch->rescue);
+
+	watch->runtime = runtime;
+	watch->sleeps = sleeps;
+	hrtimer_forward_now(timer, PERIOD_NS);
+	return HRTIMER_RESTART;
+}
+
+/* Watch the current task. */
+void padata_mt_watch_start(struct padata_mt_watch *watch)
+{
+	watch->task = current;
+	watch->runtime = task_sched_runtime(current);
+	watch->sleeps = current->nvcsw;
+	hrtimer_start_range_ns(&watch->timer, PERIOD_NS, SLACK_NS, HRTIMER_MODE_REL_HARD);
+}
+
+/* Afterwards, the task must undo what a rescue did to its priority and its affinity. */
+void padata_mt_watch_stop(struct padata_mt_watch *watch)
+{
+	hrtimer_cancel(&watch->timer);
+	kthread_cancel_work_sync(&watch->rescue);
+	WRITE_ONCE(watch->rescued, false);
+}
+
+void __init padata_mt_watch_setup(struct padata_mt_watch *watch)
+{
+	hrtimer_setup(&watch->timer, look, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	kthread_init_work(&watch->rescue, rescue);
+}
+
+int __init padata_mt_start_rescuer(void)
+{
+	if (!alloc_cpumask_var(&rescuers_cpus, GFP_KERNEL))
+		return -ENOMEM;
+
+	rescuer = kthread_run_worker(0, "padata_rescue");
+	if (IS_ERR(rescuer))
+		return PTR_ERR(rescuer);
+
+	sched_set_fifo_low(rescuer->task);
+	return 0;
+}
