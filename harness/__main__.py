@@ -14,7 +14,6 @@ def pytest(*names: str) -> None:
     # Build first, where progress can be seen.
     kernel.build("debug")
     programs.selftests()
-    programs.busybox()
     qemu.program()
     step("Running the tests")
     os.execv(sys.executable, [sys.executable, "-m", "pytest", "-k", os.environ.get("ONLY", ""),

@@ -104,9 +104,12 @@ def unpacked(name: str, kind: str, suites: tuple[str, ...], *request: str,
                    [*private_apt(scratch, kind, *suites, options=options), *request], cwd=scratch)
             for package in scratch.rglob("*.deb"):
                 output(["dpkg-deb", "-x", package, scratch / "files"])
-            # Another process may have been quicker.
-            if not target.exists():
+            try:
                 (scratch / "files").rename(target)
+            except OSError:
+                # Another process may have been quicker.
+                if not target.exists():
+                    raise
     return target
 
 

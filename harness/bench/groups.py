@@ -1,5 +1,7 @@
 """The cases that are measured."""
 
+from dataclasses import replace
+
 from .. import guest
 from .cases import WARM_UP, Case, Group
 
@@ -27,6 +29,20 @@ FSDAX = """
     echo namespace0.0 >$PMEM/namespace
     echo $PMEM >../drivers/nd_pmem/bind
 """
+
+# For OOM kills and limits, and a VM's as libvirt lays them out.
+CGROUPS = """(
+    cd /sys/fs/cgroup
+    echo '+cpu +cpuset' >cgroup.subtree_control
+    mkdir -p victim vm/emulator vm/vcpus heavy
+    echo threaded | tee vm/*/cgroup.type >/dev/null
+    echo +cpuset >vm/cgroup.subtree_control
+    echo 0 >vm/emulator/cpuset.cpus
+    echo 10000 >heavy/cpu.weight
+    echo 0 >/proc/sys/vm/oom_dump_tasks
+)
+"""
+HOSTS = [Case("oom"), Case("kill-vm"), Case("populate-cached")]
 
 FOUR_K = [Case("munmap"), Case("exit"), Case("munmap", "scattered"), Case("exit", "scattered"),
           Case("munmap", mglru=False), Case("munmap", "scattered", mglru=False)]
@@ -82,10 +98,15 @@ TIMED = {
     "private": Group("Other private memory", [
         Case("exit", "many-vmas", 1000, note="in 4,000 mappings"), Case("munmap", "mlocked"),
         Case("dontneed"), Case("exec"), Case("kill"), Case("contended"),
-        Case("oom", setup="mkdir /sys/fs/cgroup/victim"),
         Case("munmap", "half-swapped", setup=guest.SWAP), Case("shrink-pool", "hugetlb"),
         Case("exit", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
     ]),
+    "hosts": Group("As hosts are run", [
+        *(replace(case, mib=512) for case in HOSTS),
+        Case("populate-read", "memfd", 256, setup="export BUSY=1", note="a CPU busy"),
+        Case("populate-synchronized", "memfd", 256, note="a CPU busy at weight 10,000",
+             setup="export NEIGHBOURS=/sys/fs/cgroup/heavy/cgroup.procs"),
+    ], CGROUPS + TOUCH + WARM_UP + TMPFS + EXT4),
     "zeroing": Group("With init_on_free=1", [
         Case("munmap"), Case("munmap", "thp"), Case("shrink-pool", "hugetlb"),
         Case("exit", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_overcommit_hugepages",

@@ -95,6 +95,8 @@ GROUPS = [
         *sized([Case("pin", note="type 1"), Case("pin", setup="export IOMMUFD=1", note="iommufd")],
                SMALL[0], LARGE),
     ], guest.VFIO, 2048, f"{STEADY} hugepages={LARGE // 2}", guest.VFIO_MACHINE, far_mib=1024),
+    Group("as hosts are run", sized(groups.HOSTS, LARGE),
+          groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("the per-CPU lists", [
         Case("unlink-late", "dirty-file", LARGE), *sized([Case("reuse")], 8, 64),
     ], groups.TMPFS + groups.EXT4, 2048, "norandmaps"),

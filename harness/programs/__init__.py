@@ -67,7 +67,8 @@ def from_here(names: str) -> Path:
 
 # In these lists, a file uses only those after it.
 def teardown() -> Path:
-    return from_here("teardown time_unmap time_populate window neighbours memory vfio util")
+    return from_here("teardown time_unmap time_populate time_hosts window neighbours memory "
+                     "vfio util")
 
 
 def worker() -> Path:

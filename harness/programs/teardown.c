@@ -19,7 +19,9 @@
 
 #define UNMAP_THREADS	"/proc/sys/vm/unmap_threads"
 
-static const struct operation * const tables[] = { unmap_operations, populate_operations };
+static const struct operation * const tables[] = {
+	unmap_operations, populate_operations, host_operations,
+};
 
 static const struct operation *find_operation(const char *name)
 {

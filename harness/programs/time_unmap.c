@@ -12,9 +12,6 @@
 #define REUSES		3
 #define POOL		"/proc/sys/vm/nr_hugepages"
 
-/* For the operation "oom", this cgroup must exist. */
-#define VICTIM		"/sys/fs/cgroup/victim/"
-
 static void map_and_populate(void)
 {
 	map();
@@ -32,13 +29,6 @@ static void do_munmap(void)
 static void do_exit(void)
 {
 	time_children(1, map_and_populate, NULL, NULL);
-}
-
-static void *sleep_forever(void *unused)
-{
-	for (;;)
-		pause();
-	return unused;
 }
 
 static void populate_with_threads(void)
@@ -62,24 +52,6 @@ static void do_exec(void)
 static void do_kill(void)
 {
 	time_kill(populate_with_threads);
-}
-
-static void populate_as_victim(void)
-{
-	write_file(VICTIM "memory.max", "%zu", 2 * size);
-	write_file(VICTIM "cgroup.procs", "0");
-	map_and_populate();
-}
-
-static void lower_the_limit(pid_t pid)
-{
-	(void)pid;
-	write_file(VICTIM "memory.max", "%zu", size / 2);
-}
-
-static void do_oom(void)
-{
-	time_children(1, populate_as_victim, lower_the_limit, NULL);
 }
 
 /* As database backends do, each has touched a part of the segment. */
@@ -295,7 +267,6 @@ const struct operation unmap_operations[] = {
 	{ "exit", do_exit },
 	{ "exec", do_exec },
 	{ "kill", do_kill },
-	{ "oom", do_oom },
 	{ "crowd", do_crowd },
 	{ "unlink", do_unlink },
 	{ "unlink-late", do_unlink_late },

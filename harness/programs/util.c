@@ -73,6 +73,13 @@ pthread_t start_thread(void *(*fn)(void *), void *arg)
 	return thread;
 }
 
+void *sleep_forever(void *unused)
+{
+	for (;;)
+		pause();
+	return unused;
+}
+
 pid_t start_child(void)
 {
 	pid_t pid = fork();

@@ -29,6 +29,7 @@ void advise(char *at, size_t len, int advice);
 int sized(int fd, size_t len);
 
 pthread_t start_thread(void *(*fn)(void *), void *arg);
+void *sleep_forever(void *unused);
 pid_t start_child(void);
 
 /* Returns the child's CPU time in nanoseconds. */

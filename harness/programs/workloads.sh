@@ -43,8 +43,8 @@ await() {
 # Its memory is free when this returns.
 kill_and_wait() {
 	start_clock
-	kill -KILL $pid
-	wait $pid 2>/dev/null || true
+	kill -KILL "$pid"
+	wait "$pid" 2>/dev/null || true
 }
 
 ask_redis() {
@@ -93,8 +93,8 @@ start_postgres() {
 
 stop_postgres() {
 	start_clock
-	kill -INT $pid
-	wait $pid
+	kill -INT "$pid"
+	wait "$pid"
 }
 
 sql() {
@@ -132,7 +132,7 @@ jvm() {
 	await 'Server VM'
 	took 'JVM, 3 GiB heap: start'
 	start_clock
-	wait $pid
+	wait "$pid"
 	took 'JVM: exit'
 }
 

@@ -50,7 +50,7 @@ void padata_mt_cgroup_add_user(struct padata_mt_run *run, int n)
 	guard(spinlock)(&users_lock);
 
 	own->nr_jobs += n;
-	if (own->nr_jobs != (n > 0))
+	if (own->nr_jobs && own->nr_jobs != n)
 		return;
 
 	for (struct cgroup *cgrp = run->cgroup; cgrp; cgrp = cgroup_parent(cgrp)) {

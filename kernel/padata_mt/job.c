@@ -167,7 +167,8 @@ static void do_chunks(struct padata_mt_run *run)
 	unsigned long looked = jiffies;
 
 	while (padata_mt_do_chunk(run, &run->caller, run->job->fn_arg)) {
-		if (looked == jiffies || time_before(jiffies, READ_ONCE(run->paused_until)))
+		if (!time_after(jiffies, looked) ||
+		    time_before(jiffies, READ_ONCE(run->paused_until)))
 			continue;
 
 		looked = jiffies;

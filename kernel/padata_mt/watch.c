@@ -51,7 +51,7 @@ static enum hrtimer_restart look(struct hrtimer *timer)
 	u64 runtime = task_sched_runtime(task);
 	/* It may be running elsewhere. A wrong guess only delays a rescue, or wastes one. */
 	unsigned long sleeps = data_race(task->nvcsw);
-	bool waiting = data_race(task_is_runnable(task) && !task_curr(task));
+	bool waiting = data_race(task_is_runnable(task) && !task_curr(task)); /* Likewise. */
 
 	if (waiting && sleeps == watch->sleeps && runtime - watch->runtime < STARVED_NS)
 		kthread_queue_work(rescuer, &watch->rescue);

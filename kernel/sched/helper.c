@@ -326,6 +326,7 @@ void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
 		unsigned long weight = READ_ONCE(from->se.load.weight);
 		int nice = MIN_NICE;
 
+		/* If its class is changing, either weight will do. */
 		if (data_race(from->sched_class) == &fair_sched_class)
 			weight = READ_ONCE(from->se.h_load.weight);
 

@@ -200,6 +200,7 @@ static unsigned long pages_to_take(struct populate *pop, struct vm_area_struct *
 		return work;
 
 	inode = vma->vm_file->f_mapping->host;
+	/* Only a hint, for the amount to reclaim. */
 	holes = PFN_UP(i_size_read(inode)) - data_race(inode->i_mapping->nrpages);
 	return min_t(unsigned long, work, max(holes, 0L));
 }
