@@ -29,11 +29,9 @@
 #include "../workqueue_internal.h"
 #include "internal.h"
 
-/* What made a helper give up is unlikely to have changed before this. */
-#define MIN_PAUSE	(HZ / 20)
-
 /* A rescued helper took time that others wanted. Leave them this many times as much. */
 #define RESCUE_PAUSE_FACTOR	64
+#define MIN_PAUSE		(HZ / 10)
 
 /*
  * A slot for one helper.
@@ -58,7 +56,6 @@ struct helper {
 	cpumask_var_t cpus;		/* H */
 	int nid;			/* H */
 	bool urgent;			/* H */
-	unsigned long pause;		/* H: jiffies until it is replaced. */
 	u64 before_chunk;		/* H: its CPU time before its last chunk. */
 	struct padata_mt_thread thread;	/* H */
 
@@ -204,10 +201,8 @@ static void helper_run(struct helper *helper)
 
 	if (job->helper_begin_fn) {
 		arg = job->helper_begin_fn(arg);
-		if (!arg) {
-			helper->pause = MIN_PAUSE;
+		if (!arg)
 			goto out;
-		}
 	}
 
 	why = helper_do_chunks(helper, arg, &since);
@@ -246,13 +241,8 @@ static bool helper_settle(struct helper *helper)
 /* Become weak, and take part if that leaves any CPU time before the job is over. */
 static bool helper_enter(struct helper *helper)
 {
-	if (!READ_ONCE(helper->run))
+	if (!READ_ONCE(helper->run) || !helper_settle(helper))
 		return false;
-
-	if (!helper_settle(helper)) {
-		helper->pause = MIN_PAUSE;
-		return false;
-	}
 
 	helper->task = current;
 	helper->before_chunk = task_sched_runtime(current);
@@ -271,10 +261,12 @@ static bool helper_enter(struct helper *helper)
 /* Afterwards the job may be gone. It keeps the slot only to undo a failed chunk. */
 static void helper_leave(struct helper *helper)
 {
+	unsigned long until = 0;
+
 	if (READ_ONCE(helper->watch.rescued)) {
 		u64 taken = task_sched_runtime(current) - helper->before_chunk;
 
-		helper->pause = max(nsecs_to_jiffies(taken * RESCUE_PAUSE_FACTOR), MIN_PAUSE);
+		until = jiffies + max(nsecs_to_jiffies(taken * RESCUE_PAUSE_FACTOR), MIN_PAUSE);
 	}
 
 	scoped_guard(spinlock, &slots_lock) {
@@ -286,8 +278,8 @@ static void helper_leave(struct helper *helper)
 		detach_slot(helper);
 		if (helper->thread.nr_chunks)
 			run->nr_worked++;
-		if (helper->pause && time_after(jiffies + helper->pause, run->paused_until))
-			WRITE_ONCE(run->paused_until, jiffies + helper->pause);
+		if (until && time_after(until, run->paused_until))
+			WRITE_ONCE(run->paused_until, until);
 
 		if (helper->thread.failed_end) {
 			list_move(&helper->list, &run->failed);
@@ -353,7 +345,6 @@ bool padata_mt_start_helper(struct padata_mt_run *run, int nid)
 
 	helper->nid = nid;
 	helper->urgent = run->job->urgent;
-	helper->pause = 0;
 	helper->thread = (struct padata_mt_thread) {};
 	cpumask_and(helper->cpus, run->cpus, cpumask_of_node(nid));
 	reinit_completion(&helper->done);

@@ -69,7 +69,7 @@ struct padata_mt_thread {
  * @helpers: The slots of the helpers that are queued or at work.
  * @failed: The slots of those that have left after a chunk failed.
  * @nr_worked: How many have left after at least one chunk.
- * @paused_until: The time, in jiffies, before which none is to be replaced.
+ * @paused_until: The time, in jiffies, before which new helpers need an idle CPU.
  * @caller: The caller's progress.
  * @dep_map: Held by helpers and waited for by the caller, for lockdep.
  *
@@ -183,6 +183,7 @@ void padata_mt_free(struct padata_mt_run *run, void *block);
 /* plan.c */
 bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads);
 void padata_mt_count_cpus(struct padata_mt_run *run);
+void padata_mt_count_idle_cpus(struct padata_mt_run *run);
 bool padata_mt_has_work_for(struct padata_mt_run *run, unsigned int nr_threads);
 int padata_mt_place_helper(struct padata_mt_run *run);
 bool padata_mt_do_chunk(struct padata_mt_run *run, struct padata_mt_thread *thread,

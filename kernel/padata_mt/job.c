@@ -143,7 +143,11 @@ static enum padata_mt_stat add_helpers(struct padata_mt_run *run, bool late)
 		return PADATA_MT_SERIAL_QUOTA;
 
 	padata_mt_count_cpus(run);
-	for (nr = padata_mt_count_helpers(run); nr < run->nr_allowed; nr++) {
+	nr = padata_mt_count_helpers(run);
+	if (time_before(jiffies, READ_ONCE(run->paused_until)))
+		padata_mt_count_idle_cpus(run);
+
+	for (; nr < run->nr_allowed; nr++) {
 		int nid = padata_mt_place_helper(run);
 
 		if (nid == NUMA_NO_NODE)
@@ -167,8 +171,7 @@ static void do_chunks(struct padata_mt_run *run)
 	unsigned long looked = jiffies;
 
 	while (padata_mt_do_chunk(run, &run->caller, run->job->fn_arg)) {
-		if (!time_after(jiffies, looked) ||
-		    time_before(jiffies, READ_ONCE(run->paused_until)))
+		if (!time_after(jiffies, looked))
 			continue;
 
 		looked = jiffies;

@@ -136,6 +136,19 @@ void padata_mt_count_cpus(struct padata_mt_run *run)
 		run->nodes[cpu_to_node(cpu)].nr_threads = 1;
 }
 
+/* Leave room for more threads only where there are idle CPUs. */
+void padata_mt_count_idle_cpus(struct padata_mt_run *run)
+{
+	int cpu, nid;
+
+	for_each_node(nid)
+		run->nodes[nid].nr_cpus = run->nodes[nid].nr_threads;
+
+	for_each_cpu(cpu, run->cpus)
+		if (idle_cpu(cpu))
+			run->nodes[cpu_to_node(cpu)].nr_cpus++;
+}
+
 /* Prepare a job for @nr_threads threads. Returns false if memory is short. */
 bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads)
 {

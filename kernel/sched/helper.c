@@ -236,8 +236,9 @@ bool sched_helper_charge(struct task_struct *owner, bool whole, u64 runtime)
  */
 void sched_helper_weaken(void)
 {
-	struct sched_attr attr = { .sched_policy = SCHED_IDLE };
+	struct sched_attr attr = { .sched_policy = SCHED_IDLE, .sched_nice = MAX_NICE };
 
+	/* SCHED_IDLE does not store the nice value, which top and ps show. */
 	set_user_nice(current, MAX_NICE);
 	sched_setattr_nocheck(current, &attr);
 }

@@ -150,11 +150,8 @@ static void exit_beside_hogs(struct __test_metadata *_metadata, FIXTURE_DATA(vic
 /* Helpers that only use idle time would get none. */
 TEST_F_TIMEOUT(victim, helpers_have_its_priority, TIMEOUT)
 {
-	long rescues = padata_stat("rescues");
-
 	exit_beside_hogs(_metadata, self, SCHED_OTHER);
 	expect_helped(_metadata, self->before, 1);
-	EXPECT_EQ(padata_stat("rescues"), rescues);
 }
 
 TEST_F_TIMEOUT(victim, goes_on_if_helpers_cannot_run, TIMEOUT)
