@@ -23,8 +23,9 @@ DAX = """
 
 EXT4 = guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1"
 
-# For core scheduling. Linux would not look for threads on the emulator's AMD processor.
-SMT = ("-smp", "threads=2") + (("-cpu", "qemu64,vendor=GenuineIntel")
+# For core scheduling. Linux would not look for threads on the emulator's AMD processor, and
+# shows a cookie only once it has random numbers.
+SMT = ("-smp", "threads=2") + (("-cpu", "qemu64,vendor=GenuineIntel,+rdrand")
                                if arch.current() == arch.X86_64 else ())
 
 SETUP = {
