@@ -9,7 +9,7 @@
  *
  * So a timer watches each helper for as long as it is weak. If the helper has
  * been waiting for a CPU for nearly a whole period, a realtime thread lifts it
- * above its rivals. If that has not helped a period later, it is moved.
+ * to the weight of its rivals. If that has not helped a period later, it is moved.
  */
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
@@ -30,18 +30,18 @@ static void rescue(struct kthread_work *work)
 {
 	struct padata_mt_watch *watch = container_of(work, struct padata_mt_watch, rescue);
 	struct task_struct *task = watch->task;
-	bool again = watch->rescued;
+
+	/* A move must wait for a task that holds a spinlock of PREEMPT_RT. */
+	if (watch->rescued && !IS_ENABLED(CONFIG_PREEMPT_RT) && !task_curr(task)) {
+		struct cpumask *cpus = rescuers_cpus;
+
+		scoped_guard(raw_spinlock_irqsave, &task->pi_lock)
+			cpumask_and(cpus, &task->cpus_mask, cpu_active_mask);
+		padata_mt_move(task, cpumask_next_wrap(task_cpu(task), cpus), cpus);
+	}
 
 	WRITE_ONCE(watch->rescued, true);
 	sched_helper_lift(task);
-
-	/* A move must wait for a task that holds a spinlock of PREEMPT_RT. */
-	if (!again || IS_ENABLED(CONFIG_PREEMPT_RT) || task_curr(task))
-		return;
-
-	scoped_guard(raw_spinlock_irqsave, &task->pi_lock)
-		cpumask_and(rescuers_cpus, &task->cpus_mask, cpu_active_mask);
-	padata_mt_move(task, cpumask_next_wrap(task_cpu(task), rescuers_cpus), rescuers_cpus);
 }
 
 static enum hrtimer_restart look(struct hrtimer *timer)

@@ -25,6 +25,16 @@ static unsigned long nice_to_weight(int nice)
 	return scale_load(sched_prio_to_weight[nice - MIN_NICE]);
 }
 
+/* The strongest nice value that weighs no more. */
+static int weight_to_nice(unsigned long weight)
+{
+	int nice = MIN_NICE;
+
+	while (nice < MAX_NICE && nice_to_weight(nice) > weight)
+		nice++;
+	return nice;
+}
+
 #ifdef CONFIG_CGROUPS
 
 static bool has_domain(struct cgroup *cgrp)
@@ -296,13 +306,18 @@ void sched_helper_end(void)
 }
 
 /**
- * sched_helper_lift - let a starved helper run soon, whatever its rivals weigh
+ * sched_helper_lift - let a starved helper have about half of its CPU
  * @helper: The kernel thread. It must stop its work as soon as it can.
+ *
+ * With more than that, it would starve its rivals, which can hold locks too.
  */
 void sched_helper_lift(struct task_struct *helper)
 {
+	/* A hint. If it is too low, the helper is lifted again. */
+	unsigned long rivals = data_race(task_rq(helper)->cfs.load.weight);
+
 	if (!rt_policy(READ_ONCE(helper->policy)))
-		sched_set_normal(helper, MIN_NICE);
+		sched_set_normal(helper, min(weight_to_nice(rivals), 0));
 }
 
 /**
@@ -325,15 +340,12 @@ void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
 		attr.sched_priority = MAX_RT_PRIO - 1 - max(prio, 0);
 	} else {
 		unsigned long weight = READ_ONCE(from->se.load.weight);
-		int nice = MIN_NICE;
 
 		/* If its class is changing, either weight will do. */
 		if (data_race(from->sched_class) == &fair_sched_class)
 			weight = READ_ONCE(from->se.h_load.weight);
 
-		while (nice < MAX_NICE && nice_to_weight(nice) > weight)
-			nice++;
-		attr.sched_nice = nice;
+		attr.sched_nice = weight_to_nice(weight);
 	}
 
 	sched_setattr_nocheck(helper, &attr);

@@ -190,7 +190,7 @@ TEST_F_TIMEOUT(prefault, needs_little_headroom, TIMEOUT)
 static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 				      FIXTURE_DATA(prefault) * self, const char *control)
 {
-	size_t size = 4 * self->size, limit = size + 128 * MIB;
+	size_t size = 4 * self->size, limit = size + 64 * MIB;
 	char *device = getenv("PADATA_TEST_EXT4"), *mem = map_anon(size, false);
 	long limited = vmstat("populate_serial_limit");
 	struct child child;
@@ -208,7 +208,7 @@ static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 		char byte;
 
 		cgroup_enter(self->cgroup);
-		for (size_t at = 0; pread(fd, &byte, 1, at) == 1; at += PAGE)
+		for (size_t at = 0; pread(fd, &byte, 1, at) == 1; at += 64 * 1024)
 			;
 		child_pause(&child);
 		must(!try_populate(mem, size) && resident(mem, size) == size, "populating");
