@@ -17,7 +17,7 @@
 #include "internal.h"
 
 /* A helper is lifted within two periods of losing its CPU, and moved within three. */
-#define PERIOD_NS	(12 * NSEC_PER_MSEC)
+#define PERIOD_NS	(8 * NSEC_PER_MSEC)
 #define SLACK_NS	NSEC_PER_MSEC
 
 /* With less CPU time than this in a period, it is starved. */
