@@ -18,7 +18,6 @@
 
 /* A helper is lifted within two periods of losing its CPU, and moved within three. */
 #define PERIOD_NS	(8 * NSEC_PER_MSEC)
-#define SLACK_NS	NSEC_PER_MSEC
 
 /* With less CPU time than this in a period, it is starved. */
 #define STARVED_NS	(PERIOD_NS / 8)
@@ -68,7 +67,7 @@ void padata_mt_watch_start(struct padata_mt_watch *watch)
 	watch->task = current;
 	watch->runtime = task_sched_runtime(current);
 	watch->sleeps = current->nvcsw;
-	hrtimer_start_range_ns(&watch->timer, PERIOD_NS, SLACK_NS, HRTIMER_MODE_REL_HARD);
+	hrtimer_start(&watch->timer, PERIOD_NS, HRTIMER_MODE_REL_HARD);
 }
 
 /* Afterwards, the task must undo what a rescue did to its priority and its affinity. */
