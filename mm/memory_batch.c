@@ -151,6 +151,12 @@ static __always_inline struct page *plain_page(struct vm_area_struct *vma, unsig
 	return pte_special(pte) || pte_pfn(pte) > highest_memmap_pfn ? NULL : pte_page(pte);
 }
 
+static __always_inline unsigned long flags_of(struct folio *folio)
+{
+	/* As with test_bit(), others may be changing other bits, such as PG_locked. */
+	return data_race(folio->flags.f);
+}
+
 /*
  * The most common run needs few decisions: small folios that share the statistics
  * of @like, exclusive if they are anonymous, in a VMA that is not locked. Returns
@@ -163,7 +169,7 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 {
 	const unsigned long mask = BIT(PG_head) | BIT(anon ? PG_anon_exclusive : PG_swapbacked);
 	const unsigned long flags = anon ? BIT(PG_anon_exclusive) :
-					   like->flags.f & BIT(PG_swapbacked);
+					   flags_of(like) & BIT(PG_swapbacked);
 	const unsigned long memcg = folio_memcg_data(like);
 	struct mmu_gather_batch *batch = tlb->active;
 	struct encoded_page **entries = batch->encoded_pages + batch->nr;
@@ -177,7 +183,7 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 		struct page *page = pte_present(pte) ? plain_page(vma, at, pte) : NULL;
 		struct folio *folio = (struct folio *)page;
 
-		if (!page || PageTail(page) || (folio->flags.f & mask) != flags ||
+		if (!page || PageTail(page) || (flags_of(folio) & mask) != flags ||
 		    folio_nid(folio) != nid || folio_test_anon(folio) != anon ||
 		    folio_memcg_data(folio) != memcg || ref_count_is_high(folio) ||
 		    (anon ? atomic_read(&folio->_mapcount) : atomic_read(&folio->_mapcount) < 0))
