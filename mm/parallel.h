@@ -13,6 +13,8 @@
 #include "batch.h"
 #include "internal.h"
 
+struct deferred_blocks;
+
 /**
  * struct deferred_init - the deferred struct page init of one node
  * @nid: The node.
@@ -34,7 +36,23 @@ void deferred_init_run(struct deferred_init *di, struct zone *zone,
 		       unsigned long start_pfn, unsigned long end_pfn);
 void deferred_init_end(struct deferred_init *di);
 unsigned long deferred_init_memmap_chunk(unsigned long start_pfn, unsigned long end_pfn,
-					 struct zone *zone, bool can_resched);
+					 struct zone *zone, bool can_resched,
+					 struct deferred_blocks *held);
+
+unsigned long __cma_activate_blocks(unsigned long pfn, unsigned long end_pfn);
+
+static __always_inline unsigned long cma_activate_blocks(unsigned long pfn, unsigned long end_pfn)
+{
+	return IS_ENABLED(CONFIG_BATCHED_MEMMAP_INIT) ? __cma_activate_blocks(pfn, end_pfn) : 0;
+}
+
+void __page_ext_init_parallel(int (*init_section)(unsigned long pfn, int nid));
+
+static __always_inline void page_ext_init_parallel(int (*init_section)(unsigned long pfn, int nid))
+{
+	if (IS_ENABLED(CONFIG_PARALLEL_DEFERRED_INIT))
+		__page_ext_init_parallel(init_section);
+}
 
 /*
  * Anonymous memory and the plain page cache, but nothing that a driver manages.
@@ -157,6 +175,23 @@ static inline bool memmap_init_device_parallel(struct zone *zone, unsigned long 
 {
 	return populate_is_large(nr_pages / STRUCT_PAGES_PER_WORK) &&
 	       __memmap_init_device_parallel(zone, start_pfn, nr_pages, pgmap);
+}
+
+bool __memmap_init_online_parallel(struct zone *zone, unsigned long pfn, unsigned long nr_pages,
+				   int migratetype, bool isolate);
+unsigned long __online_fresh_blocks(unsigned long pfn, unsigned long nr_pages);
+
+static inline bool memmap_init_online_parallel(struct zone *zone, unsigned long pfn,
+					       unsigned long nr_pages, int migratetype,
+					       bool isolate)
+{
+	return IS_ENABLED(CONFIG_BATCHED_MEMMAP_INIT) &&
+	       __memmap_init_online_parallel(zone, pfn, nr_pages, migratetype, isolate);
+}
+
+static inline unsigned long online_fresh_blocks(unsigned long pfn, unsigned long nr_pages)
+{
+	return IS_ENABLED(CONFIG_BATCHED_MEMMAP_INIT) ? __online_fresh_blocks(pfn, nr_pages) : 0;
 }
 
 #endif /* __MM_PARALLEL_H */

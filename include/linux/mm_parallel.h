@@ -1,17 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * What exit, fork and hugetlb call of mm/parallel/.
+ * What the boot, exit, fork and hugetlb call of mm/parallel/.
  */
 #ifndef _LINUX_MM_PARALLEL_H
 #define _LINUX_MM_PARALLEL_H
 
 #include <linux/mm.h>
+#include <linux/padata_mt.h>
 #include <linux/sched.h>
 
 struct hstate;
 
 /* Booted with mm_parallel=off: split nothing and batch nothing. */
 extern bool mm_parallel_off;
+
+#ifdef CONFIG_PARALLEL_DEFERRED_INIT
+int boot_job_run(struct padata_mt_job *job);
+void hugetlb_gather_parallel(void (*gather)(struct list_head *pages));
+#else
+static __always_inline int boot_job_run(struct padata_mt_job *job)
+{
+	return padata_mt_run_alone(job);
+}
+
+static __always_inline void hugetlb_gather_parallel(void (*gather)(struct list_head *pages)) { }
+#endif
+
+enum mem_phase {
+	MEM_PHASE_MEMMAP,
+	MEM_PHASE_RESERVED,
+	MEM_PHASE_DEFERRED,
+	MEM_PHASE_HUGETLB,
+	MEM_PHASE_ZONES,
+	MEM_PHASE_PAGE_EXT,
+	MEM_PHASE_BLOCKS,
+	MEM_PHASE_CMA,
+	NR_MEM_PHASES
+};
+
+#ifdef CONFIG_DEFERRED_STRUCT_PAGE_INIT
+void mem_phase_begin(void);
+void mem_phase_end(enum mem_phase phase);
+#else
+static inline void mem_phase_begin(void) { }
+static inline void mem_phase_end(enum mem_phase phase) { }
+#endif
+
+void memory_blocks_init_parallel(int (*add)(unsigned long start, unsigned long end, void *arg),
+				 unsigned int block_sections);
 
 #ifdef CONFIG_PARALLEL_UNMAP
 
@@ -124,6 +160,21 @@ static inline unsigned int hugetlb_put_parallel(release_pages_arg arg, unsigned 
 	return nr;
 }
 
+#endif
+
+typedef struct folio *(*hugetlb_alloc_t)(struct hstate *h, gfp_t gfp, int nid, nodemask_t *nodes,
+					 nodemask_t *noretry);
+
+#ifdef CONFIG_PARALLEL_POPULATE
+unsigned long hugetlb_grow_parallel(struct hstate *h, unsigned long nr, const nodemask_t *allowed,
+				    hugetlb_alloc_t alloc, struct list_head *folios);
+#else
+static inline unsigned long hugetlb_grow_parallel(struct hstate *h, unsigned long nr,
+						  const nodemask_t *allowed, hugetlb_alloc_t alloc,
+						  struct list_head *folios)
+{
+	return 0;
+}
 #endif
 
 struct folio *hugetlbfs_falloc_get(struct vm_area_struct *vma, pgoff_t index);

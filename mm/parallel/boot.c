@@ -4,11 +4,15 @@
  *
  * Every node with memory has a kernel thread, which runs one padata job on the
  * CPUs of its home node. That is the node itself or, if it has no CPUs, the
- * nearest that has. Afterwards it puts the free lists in ascending order,
- * whichever threads filled them.
+ * nearest that has.
+ *
+ * The free lists end up in ascending order, whichever threads filled them. A
+ * slice of the node keeps its blocks until all below it are done, and is then
+ * spliced in. Where the long path frees the blocks, they are sorted afterwards.
  */
 #include <linux/cpumask.h>
 #include <linux/init.h>
+#include <linux/kexec_handover.h>
 #include <linux/list_sort.h>
 #include <linux/memblock.h>
 #include <linux/mmzone.h>
@@ -16,7 +20,7 @@
 #include <linux/padata.h>
 #include <linux/sched.h>
 #include <linux/sched/clock.h>
-#include <linux/sizes.h>
+#include <linux/slab.h>
 #include <linux/topology.h>
 #include <linux/wait.h>
 
@@ -24,15 +28,39 @@
 #include "../page_alloc.h"
 #include "internal.h"
 
-/* About a sixteenth of the work is under the zone lock, so more would spin. */
-#define AUTO_THREADS		16U
-
-/* A few milliseconds' work, so that the threads finish together. */
-#define MAX_CHUNK_PAGES		(SZ_512M >> PAGE_SHIFT)
+/*
+ * Enough slices that the threads finish together, and that memory becomes
+ * available bit by bit. But each costs a walk of memblock's regions.
+ */
+#define MIN_SLICES		256U
+#define SLICES_PER_THREAD	16U
 
 /* Both bound how long interrupts are off. */
 #define BLOCKS_PER_HOLD		32
 #define MAX_SORTED_LIST		4096
+
+struct slice {
+	struct deferred_blocks blocks;
+	bool done;
+};
+
+/**
+ * struct node_job - the padata job of a node, whose units are slices
+ * @di: The node.
+ * @start_pfn: Where the first slice starts.
+ * @end_pfn: Where the last one ends.
+ * @slice_pages: The size of the others, in whole sections.
+ * @slices: NULL if blocks are freed at once. One more follows the last, and is never done.
+ * @next: The first slice that is not spliced in. The zone lock guards it and &slice.done.
+ */
+struct node_job {
+	struct deferred_init *di;
+	unsigned long start_pfn;
+	unsigned long end_pfn;
+	unsigned long slice_pages;
+	struct slice *slices;
+	struct slice *next;
+};
 
 static unsigned int requested_threads __initdata;
 
@@ -74,9 +102,7 @@ static unsigned int __init usable_cpus(int nid)
 
 static unsigned int __init max_threads(int nid)
 {
-	unsigned int automatic = placing_threads() ? AUTO_THREADS : UINT_MAX;
-
-	return min(requested_threads ?: automatic, usable_cpus(nid));
+	return min_not_zero(requested_threads, usable_cpus(nid));
 }
 
 /* The home node goes first, and the nodes that borrow from it in order. */
@@ -108,20 +134,49 @@ void __init deferred_init_begin(struct deferred_init *di, int nid)
 		wait_event(nodes_done_wait, cpus_are_free(nid));
 }
 
-static int __init init_chunk(unsigned long start_pfn, unsigned long end_pfn, void *arg)
+static void __init finish_slice(struct node_job *nj, struct slice *slice)
 {
-	struct deferred_init *di = arg;
+	guard(spinlock_irqsave)(&nj->di->zone->lock);
 
-	atomic_long_add(deferred_init_memmap_chunk(start_pfn, end_pfn, di->zone, true),
-			&di->nr_pages);
+	slice->done = true;
+	for (; nj->next->done; nj->next++)
+		deferred_splice_blocks(nj->di->zone, &nj->next->blocks);
+}
+
+static int __init init_slices(unsigned long start, unsigned long end, void *arg)
+{
+	struct node_job *nj = arg;
+
+	for (unsigned long i = start; i < end; i++) {
+		unsigned long nr, pfn = nj->start_pfn + i * nj->slice_pages;
+		struct deferred_blocks *held = nj->slices ? &nj->slices[i].blocks : NULL;
+
+		if (held)
+			INIT_LIST_HEAD(&held->list);
+
+		nr = deferred_init_memmap_chunk(pfn, min(pfn + nj->slice_pages, nj->end_pfn),
+						nj->di->zone, true, held);
+		atomic_long_add(nr, &nj->di->nr_pages);
+
+		if (IS_ENABLED(CONFIG_BATCHED_DEFERRED_INIT) && held)
+			finish_slice(nj, &nj->slices[i]);
+	}
+
 	return 0;
 }
 
-static int __init chunk_node(unsigned long pfn, void *arg)
+static int __init slice_node(unsigned long pos, void *arg)
 {
-	struct deferred_init *di = arg;
+	struct node_job *nj = arg;
 
-	return di->nid;
+	return nj->di->nid;
+}
+
+/* Will the slices hold every MAX_PAGE_ORDER block? A handover's scratch areas are CMA. */
+static bool __init can_hold_blocks(struct node_job *nj)
+{
+	return IS_ENABLED(CONFIG_BATCHED_DEFERRED_INIT) && placing_threads() && !is_kho_boot() &&
+	       !fresh_pages_need_long_path(nj->start_pfn, nj->end_pfn - nj->start_pfn);
 }
 
 static void __init move_blocks_to_tail(struct zone *zone, unsigned long pfn,
@@ -172,14 +227,12 @@ static int __init compare_pfns(void *priv, const struct list_head *a,
 	       page_to_pfn(list_entry(b, struct page, buddy_list));
 }
 
-static void __init sort_free_lists(struct zone *zone)
+/*
+ * The other lists hold the edges of holes. They are short, unless a kexec
+ * handover has preserved very scattered memory.
+ */
+static void __init sort_lower_lists(struct zone *zone)
 {
-	sort_max_order_lists(zone);
-
-	/*
-	 * The other lists hold the edges of holes. They are short, unless a
-	 * kexec handover has preserved very scattered memory.
-	 */
 	for (int order = 0; order < MAX_PAGE_ORDER; order++) {
 		/* An estimate will do. */
 		if (data_race(zone->free_area[order].nr_free) > MAX_SORTED_LIST)
@@ -195,15 +248,20 @@ static void __init sort_free_lists(struct zone *zone)
 void __init deferred_init_run(struct deferred_init *di, struct zone *zone,
 			      unsigned long start_pfn, unsigned long end_pfn)
 {
+	unsigned int nr_slices = max(MIN_SLICES, SLICES_PER_THREAD * max_threads(di->nid));
+	struct node_job nj = {
+		.di		= di,
+		.start_pfn	= start_pfn,
+		.end_pfn	= end_pfn,
+		.slice_pages	= SECTION_ALIGN_UP((end_pfn - start_pfn) / nr_slices + 1),
+	};
 	struct padata_mt_job job = {
 		.kind		= "deferred_init",
-		.thread_fn	= init_chunk,
-		.node_fn	= chunk_node,
-		.fn_arg		= di,
-		.start		= start_pfn,
-		.size		= end_pfn - start_pfn,
-		.align		= PAGES_PER_SECTION,
-		.max_chunk	= MAX_CHUNK_PAGES,
+		.thread_fn	= init_slices,
+		.node_fn	= slice_node,
+		.fn_arg		= &nj,
+		.size		= DIV_ROUND_UP(end_pfn - start_pfn, nj.slice_pages),
+		.max_chunk	= 1,
 		.max_threads	= max_threads(di->nid),
 		/* If the home node's CPUs are all isolated, use the nearest. */
 		.cpus		= cpu_online_mask,
@@ -213,11 +271,20 @@ void __init deferred_init_run(struct deferred_init *di, struct zone *zone,
 		pr_info("deferred_init_threads: more than node %d can use, clamped to %u\n",
 			di->nid, job.max_threads);
 
+	if (can_hold_blocks(&nj))
+		nj.slices = kzalloc_objs(*nj.slices, job.size + 1, GFP_KERNEL | __GFP_NOWARN);
+	nj.next = nj.slices;
+
 	di->zone = zone;
 	padata_do_multithreaded(&job);
 	di->nr_threads = job.nr_threads;
-	if (placing_threads())
-		sort_free_lists(zone);
+
+	if (placing_threads()) {
+		if (!nj.slices)
+			sort_max_order_lists(zone);
+		sort_lower_lists(zone);
+	}
+	kfree(nj.slices);
 }
 
 void __init deferred_init_end(struct deferred_init *di)
@@ -230,3 +297,16 @@ void __init deferred_init_end(struct deferred_init *di)
 	node_set(di->nid, nodes_done);
 	wake_up_all(&nodes_done_wait);
 }
+
+#ifdef CONFIG_PARALLEL_DEFERRED_INIT
+/* Run a job of the rest of the boot, within the same limit for each node. */
+int __init boot_job_run(struct padata_mt_job *job)
+{
+	if (!placing_threads() || requested_threads == 1)
+		return padata_mt_run_alone(job);
+
+	job->max_node_threads = min_not_zero(job->max_node_threads, requested_threads);
+	job->cpus = cpu_online_mask;
+	return padata_do_multithreaded(job);
+}
+#endif

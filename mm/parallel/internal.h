@@ -12,6 +12,9 @@
 
 #include "../parallel.h"
 
+/* About as many threads as it takes to use up the memory bandwidth of a node. */
+#define BANDWIDTH_THREADS	8U
+
 #ifdef CONFIG_PARALLEL_UNMAP
 
 /*
@@ -51,7 +54,12 @@ void unmap_owner_get(struct task_struct **task, const struct cpumask **cpus);
 #endif /* CONFIG_PARALLEL_UNMAP */
 
 bool populate_is_off(void);
-bool populate_job_init(struct padata_mt_job *job, unsigned long work);
+bool populate_job_init_nodes(struct padata_mt_job *job, unsigned long work, unsigned int nr_nodes);
+
+static inline bool populate_job_init(struct padata_mt_job *job, unsigned long work)
+{
+	return populate_job_init_nodes(job, work, 1);
+}
 
 /**
  * struct populate_context - what a page fault takes from the task that makes it

@@ -120,9 +120,6 @@ subsys_initcall(unmap_job_controls_init);
 
 #ifdef CONFIG_PARALLEL_POPULATE
 
-/* About as many as it takes to use up the memory bandwidth of a node. */
-#define AUTO_THREADS	8U
-
 /* Zeroing this takes some twenty times as long as starting a helper. */
 unsigned long populate_min_pages __read_mostly = SZ_16M >> PAGE_SHIFT;
 
@@ -133,11 +130,11 @@ bool populate_is_off(void)
 	return READ_ONCE(sysctl_populate_threads) == 1 || num_online_cpus() == 1;
 }
 
-/* Give a job the threads that @work is worth. Returns false if that is one. */
-bool populate_job_init(struct padata_mt_job *job, unsigned long work)
+/* Give a job the threads that @work on @nr_nodes is worth. Returns false if that is one. */
+bool populate_job_init_nodes(struct padata_mt_job *job, unsigned long work, unsigned int nr_nodes)
 {
 	unsigned long thread_pages = max(READ_ONCE(populate_min_pages) / 2, 1UL);
-	unsigned int limit = READ_ONCE(sysctl_populate_threads) ?: AUTO_THREADS;
+	unsigned int limit = READ_ONCE(sysctl_populate_threads) ?: BANDWIDTH_THREADS * nr_nodes;
 
 	job->max_threads = min(work / thread_pages, min(limit, num_online_cpus()));
 	return job->max_threads > 1;

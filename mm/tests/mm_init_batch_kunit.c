@@ -20,7 +20,7 @@ static void __init same_as_init_single_page(struct kunit *test)
 		expected = *page;
 
 		memset(page, 0x5a, sizeof(*page));
-		init_free_page(page, expected.flags);
+		init_page_as(page, expected.flags, UINT_MAX, 0);
 		KUNIT_EXPECT_MEMEQ(test, page, &expected, sizeof(*page));
 	}
 }

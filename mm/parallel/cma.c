@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Give a CMA area to the allocator at boot, in whole blocks and on its node.
+ */
+#include <linux/sizes.h>
+
+#include "../mm_init.h"
+#include "../page_alloc.h"
+#include "internal.h"
+
+/* Several times the work of starting a helper. */
+#define CHUNK_PAGES	max_t(unsigned long, SZ_512M >> PAGE_SHIFT, MAX_ORDER_NR_PAGES)
+
+static int __init free_chunk(unsigned long pfn, unsigned long end_pfn, void *arg)
+{
+	for (; pfn < end_pfn; pfn += MAX_ORDER_NR_PAGES) {
+		struct page *page = pfn_to_page(pfn);
+
+		for (int i = 0; i < MAX_ORDER_NR_PAGES; i += pageblock_nr_pages)
+			init_pageblock_migratetype(page + i, MIGRATE_CMA, false);
+
+		free_fresh_blocks(page, MAX_ORDER_NR_PAGES);
+		cond_resched();
+	}
+
+	return 0;
+}
+
+static int __init chunk_node(unsigned long pfn, void *arg)
+{
+	return zone_to_nid(arg);
+}
+
+/*
+ * init_cma_reserved_pageblock() for a leading part of a range in one zone.
+ * Returns its number of pages, which may be 0.
+ */
+unsigned long __init __cma_activate_blocks(unsigned long pfn, unsigned long end_pfn)
+{
+	struct page *page = pfn_to_page(pfn);
+	struct padata_mt_job job = {
+		.kind		= "cma",
+		.thread_fn	= free_chunk,
+		.node_fn	= chunk_node,
+		.fn_arg		= page_zone(page),
+		.start		= pfn,
+		.size		= fresh_block_pages(pfn, end_pfn - pfn),
+		.align		= MAX_ORDER_NR_PAGES,
+		.min_chunk	= CHUNK_PAGES,
+		.max_threads	= BANDWIDTH_THREADS,
+	};
+
+	if (job.size) {
+		adjust_managed_page_count(page, job.size);
+		page_zone(page)->cma_pages += job.size;
+		boot_job_run(&job);
+	}
+
+	return job.size;
+}
