@@ -24,9 +24,9 @@ def pytest(*names: str) -> None:
 def test() -> None:
     if arch.current() == arch.X86_64:
         pytest(".")
-    # The others test the harness, look into an x86 guest from outside, or take boot
-    # memory offline, which arm64 forbids.
-    pytest("test_kunit.py", "test_boot.py", "test_selftests.py")
+    # The others test the harness, need persistent memory, or take boot memory
+    # offline, which arm64 forbids.
+    pytest("test_kunit.py", "test_boot.py", "test_memmap.py", "test_selftests.py")
 
 
 TARGETS: dict[str, Callable[[], object]] = {

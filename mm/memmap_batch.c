@@ -66,9 +66,9 @@ unsigned long __init memmap_repeat_reserved(unsigned long pfn, unsigned long end
 		return nr;
 	}
 
-	/* Only the last zone is deferred. With mirroring, another can overlap it. */
+	/* Only the last zone is deferred, but a reserved range can lie outside it. */
 	zone = pgdat->node_zones + pgdat->nr_zones - 1;
-	if (page_zone(page) != zone || !zone_spans_pfn(zone, pfn))
+	if (!zone_spans_pfn(zone, pfn))
 		return 0;
 
 	return memmap_repeat_page(pfn, min(end_pfn, zone_end_pfn(zone)));

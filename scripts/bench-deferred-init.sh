@@ -57,6 +57,8 @@ standard input. --csv adds the results to its file, and the table covers all of 
 
 plot draws speed-up against threads as a .svg or .png file, with 0 as "auto".
 
+If the kernel logs "memory init", every command also has the mean of each phase.
+
 Guests need qemu-system-x86_64 (8.1 or later for tcg), cpio and a static busybox,
 and plot needs gnuplot.
 The CSV columns are described in Documentation/admin-guide/mm/parallel.rst.
@@ -197,6 +199,9 @@ log_rows() {
 				printf "1,deferred-init,node %d,%s,%s,%s,%.3f,\n", node, kernel,
 				       threads, run, node in us ? us[node] / 1e3 : ms[node]
 			}
+			for (i = 1; i <= phases; i++)
+				printf "2,memory-init,%s,%s,%s,%s,%.3f,\n", phase[i], kernel,
+				       threads, run, phase_us[i] / 1e3
 			if (init_stamp != "")
 				printf "1,boot,,%s,%s,%s,%.3f,\n", kernel, threads, run,
 				       init_stamp * 1e3
@@ -212,7 +217,7 @@ log_rows() {
 			boots--
 		}
 		kernel = cmdline = first_stamp = init_stamp = ""
-		nodes = worked = reached_init = ran_init = 0
+		nodes = phases = worked = reached_init = ran_init = 0
 		split("", ms)
 		split("", us)
 	}
@@ -255,6 +260,17 @@ log_rows() {
 		us[word[2]] = word[9]
 		if (word[7] + 0 > worked)
 			worked = word[7] + 0
+	}
+	# A line that is cut short has phases that do not add up, and is left out.
+	says("memory init: [0-9]+ us, ") && nodes && !reached_init {
+		phases = sum = 0
+		for (i = 5; word[i - 1] ~ /,$/ && word[i] ~ /^[a-z_]+$/; i += 2) {
+			phase[++phases] = word[i]
+			match(word[i + 1], /^[0-9]*/)
+			sum += phase_us[phases] = substr(word[i + 1], 1, RLENGTH) + 0
+		}
+		if (sum != word[3])
+			phases = 0
 	}
 	# Kernels before 4.19 end with this. It comes earlier than init, so it is not timed.
 	/Freeing unused kernel/ { reached_init = 1 }
@@ -311,8 +327,8 @@ csv_rows() {
 		for (i = 1; i <= columns; i++) {
 			value = cell[column[name[i]]]
 			sub(/ +$/, "", value)
-			if (i == 1 && value != "1")
-				refuse("format \"" value "\" is unknown; this script reads 1")
+			if (i == 1 && value !~ /^[12]$/)
+				refuse("format \"" value "\" is unknown; this script reads 1 and 2")
 			if (name[i] ~ /ms$/)
 				sub(/,/, ".", value)
 			if (name[i] == "threads" && value !~ /^([0-9]+|stock)$/ ||
@@ -380,7 +396,7 @@ save() {
 # The boot is comparable only if its first thread count is that of deferred init.
 samples() {
 	awk -F, -v OFS=, -v me="$me" '
-	NR == 1 { next }
+	NR == 1 || $2 == "memory-init" { next }
 	$2 != "boot" && $4 != "" {
 		row = ($2 == "teardown" ? $3 : $2) ", threads " $5
 		if (row in kernel && kernel[row] != $4 && !said[row]++)
@@ -496,6 +512,34 @@ table() {
 	}'
 }
 
+# From rows, print the mean of each phase, with a column for each thread count.
+phases() {
+	awk -F, '$2 == "memory-init" { print ($5 ? $5 : 1e6) "," $0 }' | sort -s -t, -k1,1g |
+		awk -F, '
+	!($6 in runs) { column[++columns] = $6; runs[$6] = 0 }
+	!($4 in named) { named[row[++rows] = $4] }
+	!seen[$6, $7]++ { runs[$6]++ }
+	{ sum[$4, $6] += $8; sum["all", $6] += $8 }
+	END {
+		if (!rows)
+			exit
+		row[++rows] = "all"
+		printf "%8s", "threads"
+		for (j = 1; j <= columns; j++)
+			printf " %10s", column[j] ? column[j] : "auto"
+		for (i = 1; i <= rows; i++) {
+			printf "\n%8s", row[i]
+			for (j = 1; j <= columns; j++)
+				printf " %10.1f", sum[row[i], column[j]] / runs[column[j]]
+		}
+		print ""
+	}'
+}
+
+phase_table() {
+	phases | sed '1i \\nmemory init, mean ms of each phase'
+}
+
 # Read the files into $work/results.
 load() {
 	(($#)) || die "name at least one file; see --help"
@@ -518,11 +562,13 @@ report() {
 	save
 	[[ -z $csv ]] || load "$csv"
 	statistics mean <"$work/results" | table
+	phase_table <"$work/results"
 }
 
 plot() {
 	[[ $output =~ \.(svg|png)$ ]] || die "--output must name a .svg or a .png file"
-	local terminal="${BASH_REMATCH[1]/png/pngcairo} size 640,360 background 'white' noenhanced"
+	local terminal=${BASH_REMATCH[1]/png/pngcairo} panels=1 heading i
+	local bars="'phases' using 2:key(1) title columnheader(2)"
 
 	need gnuplot
 	load "$@"
@@ -550,13 +596,27 @@ plot() {
 	}' "$work/figures" "$work/figures" >"$work/points"
 	[[ -s $work/points ]] || die "no result has both a thread count and a speed-up"
 
+	phases <"$work/results" | sed '$d' >"$work/phases"
+	! read -ra heading <"$work/phases" || panels=2
+	for ((i = 3; i <= ${#heading[@]}; i++)); do
+		bars+=", '' using $i title columnheader($i)"
+	done
+
 	(cd "$work" && gnuplot) >"$work/picture" <<EOF
-set terminal $terminal
+set terminal $terminal size 640,$((360 * panels)) background 'white' noenhanced
+set multiplot layout $panels,1
 load 'axis'
 set xlabel 'threads'; set ylabel 'speed-up'; set yrange [0:]; set offsets 0, 0, 0.3, 0
 set key above Left reverse; set grid
 plot 1 notitle linecolor 'gray40' dashtype 2, for [i=1:curves] 'points' index i - 1 \
 	using 1:2 with linespoints linecolor i linewidth 2 pointtype 7 title columnheader(1)
+if ($panels > 1) {
+	set xtics autofreq; set xrange [-0.7:${#heading[@]} - 1.3]; set ylabel 'memory init, ms'
+	set style data histograms; set style histogram columnstacked; set boxwidth 0.6
+	set style fill solid border -1; set key outside right top vertical; unset offsets
+	plot $bars
+}
+unset multiplot
 EOF
 	cp -- "$work/picture" "$output"
 }
@@ -605,6 +665,7 @@ record() {
 	done
 
 	table <"$work/figures"
+	phase_table <"$work/results"
 	if ((left)); then
 		echo "Saved in $csv. Boots to go: $left. Boot next with deferred_init_threads=$next"
 	else
@@ -710,6 +771,7 @@ guests() {
 	done
 
 	statistics median paired <"$work/rounds" | table
+	phase_table <"$work/results"
 	[[ $accel != tcg ]] || echo "These times come from emulation."
 }
 

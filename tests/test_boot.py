@@ -102,3 +102,56 @@ def test_a_node_without_workqueue_cpus_gets_the_nearest(boot):
     booted = boot("plain", None, "workqueue.unbound_cpus=0-1")
     assert booted.managed == boot("plain", "1").managed
     assert booted.threads[1] == 2
+
+
+LARGE_PAGES = "" if arch.current() == arch.ARM64_64K else "hugepagesz=1G hugepages=1:2"
+
+
+@pytest.fixture(scope="module")
+def steps(steady_machine):
+    """The most threads that each kind of job had, and the log."""
+    @functools.cache
+    def run(options):
+        result = guest.run(steady_machine(
+            re.sub(r"\W+", "-", f"steps-{options}"), "cat /sys/kernel/tracing/trace",
+            nodes=(Node(2, 3 * GIB), Node(2, 5 * GIB // 2 + 1024)),
+            qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else (),
+            cmdline=f"{LARGE_PAGES} cma=1G@2G trace_event=padata_job_start,padata_job_end "
+                    f"{options}"))
+        kinds, threads = {}, {}
+        for job, kind, count in re.findall(r"job=(\S+) (?:.* kind=(\w+)|threads=(\d+))",
+                                           result.output):
+            if kind:
+                kinds[job] = kind
+            else:
+                threads[kinds[job]] = max(threads.get(kinds[job], 0), int(count))
+        return threads, result.console
+    return run
+
+
+STEPS = {"deferred_init", "cma", "page_ext", "memory_blocks"} | (
+    {"gigantic_init"} if LARGE_PAGES else set())
+
+
+def test_every_step_has_threads(steps):
+    assert {kind for kind, count in steps("")[0].items() if count > 1} >= STEPS
+
+
+@pytest.mark.parametrize("options, left", [("deferred_init_threads=1", set()),
+                                           ("mm_parallel=off", {"deferred_init"})])
+def test_steps_are_switched_off(steps, options, left):
+    assert STEPS & set(steps(options)[0]) == left
+
+
+def test_phases_are_logged(steps):
+    console = steps("")[1]
+    total, rest = re.search(r"memory init: (\d+) us, (.*)", console).groups()
+    phases = {name: int(us) for name, us in map(str.split, rest.split(","))}
+    assert list(phases) == ["memmap", "reserved", "deferred", "hugetlb", "zones", "page_ext",
+                            "blocks", "cma"]
+    assert sum(phases.values()) == int(total)
+    assert all(us for name, us in phases.items() if name != "zones")
+
+    # The guest's clock counts instructions, so the two ways of timing it must agree.
+    slowest = max(map(int, re.findall(r"deferred init: .* (\d+) us", console)))
+    assert 0.98 * slowest < phases["deferred"] < 1.2 * slowest

@@ -4,7 +4,7 @@ import struct
 
 from harness import guest
 from harness.guest import Node
-from stopped_guest import STRUCT_PAGE, VMEMMAP, stopped
+from stopped_guest import STRUCT_PAGE, stopped
 
 PAGES = 0x18000
 # Two devices with small pages and two with 2 MiB pages. The first of each is serial.
@@ -38,7 +38,7 @@ JOB = """
 
 def words(memory, first_pfn):
     """With pointers to struct pages made relative, and the device's pgmap named."""
-    base = VMEMMAP + first_pfn * STRUCT_PAGE
+    base = memory.vmemmap + first_pfn * STRUCT_PAGE
     found = [word for word, in
              struct.iter_unpack("<Q", memory.struct_pages(first_pfn, first_pfn + PAGES))]
     pgmap, = {word for word in found if word >> 40 == 0xffff88}

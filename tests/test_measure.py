@@ -130,7 +130,7 @@ def table(done):
     """The rows under each title, in their order."""
     assert done.returncode == 0, done.stderr
     return {title: [re.split(r"(?<!no) +", line.strip()) for line in body.splitlines()]
-            for title, body in re.findall(r"(.+)\n threads .*\n((?: .*\n)+)", done.stdout)}
+            for title, body in re.findall(r"(.+)\n threads +ms .*\n((?: .*\n)+)", done.stdout)}
 
 
 @pytest.mark.parametrize("form", TIMED)
@@ -269,8 +269,56 @@ def test_format_1_opens(script):
             INIT: [["stock", "80.5", "-", "1.00x", "-", "1"],
                    ["2", "40.2", "-", "2.00x", "-", "1"]],
             BOOT: [["stock", "900.0", "-", "1.00x", "-", "1"]]}
-    assert 'line 5: format "2" is unknown' in script("report", "-", stdin=saved + "2,x").stderr
+    assert 'line 5: format "3" is unknown' in script("report", "-", stdin=saved + "3,x").stderr
     assert "more cells" in script("report", "-", stdin=saved.replace("900", '"1,900.5"')).stderr
+
+
+def with_phases(threads, us, text=None):
+    *lines, init = boot(threads, us)
+    text = text or f"memory init: {us + 7500} us, memmap 7000, deferred {us}, page_ext 500"
+    return [*lines, (1.9, text), init]
+
+
+PHASED = [*boot(None, 800000), *with_phases(0, 50000), *with_phases(1, 300000),
+          *with_phases(1, 500000)]
+PHASES = """
+memory init, mean ms of each phase
+ threads          1       auto
+  memmap        7.0        7.0
+deferred      400.0       50.0
+page_ext        0.5        0.5
+     all      407.5       57.5
+"""
+
+
+@pytest.mark.parametrize("form", [*TIMED.values(), *UNTIMED.values()], ids=[*TIMED, *UNTIMED])
+def test_phases_are_reported(script, form):
+    done = script("report", "-", stdin=log(PHASED, form))
+    assert done.stdout.endswith(PHASES)
+    assert [row[1] for row in table(done)[INIT]] == ["800.0", "400.0", "50.0"]
+
+
+def test_phases_join_a_file_of_format_1(script, tmp_path):
+    script("report", "--csv", "saved", "-", stdin=log(BOOTS[:5]))
+    old = (tmp_path / "saved").read_text()
+    assert {line[0] for line in old.splitlines()[1:]} == {"1"}
+
+    for lines in (PHASED[5:11], PHASED[11:], PHASED):
+        done = script("record", "--csv", "saved", "-", stdin=log(lines))
+    assert PHASES in done.stdout and script("report", "saved").stdout.endswith(PHASES)
+    assert (tmp_path / "saved").read_text().startswith(old)
+
+
+def test_phases_that_are_cut_short_are_left_out(script):
+    cut = with_phases(1, 900000, "memory init: 907500 us, memmap 7000, deferred 90")
+    assert script("report", "-", stdin=log(PHASED + cut)).stdout.endswith(PHASES)
+
+
+def test_phases_are_plotted(script, tmp_path):
+    assert script("plot", "--output", "plot.svg", "-", stdin=log(PHASED)).stderr == ""
+    picture = (tmp_path / "plot.svg").read_text()
+    for label in ("memory init, ms", "memmap", "deferred", "page_ext", f"{INIT}, over stock"):
+        assert f">{label}<" in picture
 
 
 def test_a_sweep_on_a_server(script, tmp_path):
@@ -397,3 +445,4 @@ def test_guests(script, debug_kernel, monkeypatch):
     assert rows[INIT][0][3] == rows[BOOT][0][3] == "1.00x"
     assert 0 < float(rows[INIT][1][1]) < float(rows[BOOT][1][1])
     assert table(script("report", "saved")) == rows
+    assert re.search(r"^  blocks( +\d+\.\d){2}$", done.stdout, re.M)

@@ -12,102 +12,214 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import guest
+from harness import arch, guest, kernel, programs
 from harness.guest import Node
-from stopped_guest import STRUCT_PAGE, VMEMMAP, stopped
+from stopped_guest import STRUCT_PAGE, stopped
 
-NODES = (Node(4, 3072), Node(0, 1024))
-PG_BUDDY_TYPE = 0xf0000000
+X86 = arch.current() == arch.X86_64
+MIB = 1 << 20
+# With 64 KiB pages, a section and a MAX_PAGE_ORDER block are both 512 MiB.
+PAGE, SECTION, SCALE = ((65536, 512 * MIB, 4) if arch.current() == arch.ARM64_64K else
+                        (4096, 128 * MIB, 1))
+PG_BUDDY, PG_HUGETLB = 0xf0000000, 0xf4000000
+MEMBLOCK_MIRROR = 2
 
-# The zone is 4.25 to 5 GiB. The holes are not aligned to anything.
-FIRST_PFN, END_PFN = 0x110000, 0x140000
-# One hole is a whole section, which has no struct pages.
-ABSENT = range(0x130000, 0x138000)
-# CMA frees this later, in an order that varies.
-CMA = range(0x118000, 0x11a000)
-LAYOUT = ("movablecore=768M memmap=20K$0x11a003000 memmap=9M$0x123f11000 "
-          "memmap=128M$0x130000000 cma=32M@0x118000000")
+# The zone's node starts at 4 GiB, and the one before it has no memory.
+NODE = 4096 * MIB
+JUNK, SAMPLE_BYTES = 0x5a, 8 * MIB
+
 # The allocator passes over a node whose kswapd has not yet gone to sleep, so
 # files that are unpacked while kswapd starts can land in the zone.
-EARLY_UNPACK = "initramfs_async=0"
-
-JUNK = 0x5a
-# Free pages in the middle of the zone, which the guest finds full of junk.
-SAMPLE, SAMPLE_BYTES = 0x128000000, 8 << 20
+COMMON = "initramfs_async=0 loglevel=7"
 
 JOB = """
     echo 1 >/proc/sys/vm/stat_refresh
     # Each CPU tunes this limit of its own list when it next has work.
-    sed -n '/^Node 1, zone *Movable/,$p' /proc/zoneinfo | grep -v high:
-    grep 'Node *1, zone *Movable' /proc/pagetypeinfo
+    sed -n '/^Node 2, zone *Movable/,/start_pfn/p' /proc/zoneinfo | grep -v high:
+    grep 'Node *2, zone *Movable' /proc/pagetypeinfo
+    cd /sys/devices/system
+    find memory node/*/memory* | sort | xargs stat -c '%A %N'
+    grep . memory/memory*/state memory/memory*/valid_zones
 """
+
+
+@dataclass(frozen=True)
+class Layout:
+    cmdline: str
+    mib: int = 1024 * SCALE
+    # Commands that come first.
+    setup: str = ""
+    # What shows in the log or the counters if the layout is as it is meant to be.
+    signs: tuple = ()
+    # The addresses of a section that has no struct pages, and of a CMA area.
+    absent: range = range(0)
+    cma: range = range(0)
+    # How much of the untouched top of the zone below is compared too.
+    below: int = 0
+    early: object = None
+
+
+def mirror_node_0(debugger):
+    """As EFI firmware would report it."""
+    debugger.run_to("mm_core_init_early")
+    regions = debugger.address("memblock_memory_init_regions")
+    for at in range(regions, regions + 16 * 24, 24):
+        base, size, flags = struct.unpack("<QQI", debugger.read(at, 20))
+        if size and base < NODE:
+            debugger.write(at + 16, struct.pack("<I", flags | MEMBLOCK_MIRROR))
+    debugger.write(debugger.address("system_has_some_mirror"), b"\1")
+
+
+def area(start_mib, mib):
+    return range(NODE + start_mib * MIB, NODE + (start_mib + mib) * MIB)
+
+
+def to_kmem(memmap_on_memory):
+    return f"""
+        echo 512 >/sys/kernel/debug/populate_min_pages
+        echo online_movable >/sys/devices/system/memory/auto_online_blocks
+        cd /sys/bus/nd/devices
+        until [ -e /dev/pmem0 ]; do sleep 0.2; done
+        echo namespace0.0 >../drivers/nd_pmem/unbind
+        cat /proc/sys/kernel/random/uuid >dax0.0/uuid
+        echo ram >dax0.0/mode
+        echo namespace0.0 >dax0.0/namespace
+        echo dax0.0 >../drivers/dax_pmem/bind
+        until [ -e /dev/dax0.0 ]; do sleep 0.2; done
+        cd /sys/bus/dax
+        echo dax0.0 >drivers/device_dax/unbind
+        echo {memmap_on_memory} >devices/dax0.0/memmap_on_memory
+        echo dax0.0 >drivers/kmem/new_id
+        until [ -e devices/dax0.0/driver ]; do sleep 0.2; done
+    """
+
+
+# The second kernel is told which it is, and runs the same job.
+HANDOVER = """
+    if ! grep -q second /proc/cmdline; then
+        (cd / && printf '%s\\n' init job bin bin/busybox | cpio -o -H newc >/tmp/initramfs)
+        kexec /bin/*Image /tmp/initramfs "$(cat /proc/cmdline) second=1"
+    fi
+"""
+
+MOVABLE = f"movablecore={768 * SCALE}M"
+# The holes are not aligned to anything. Only x86 can have some with no memory at all.
+HOLES = (f"reserve_mem={5 * PAGE}:{64 * SCALE}M:a reserve_mem={9 * MIB + PAGE}:{256 * SCALE}M:b "
+         + "memmap=20K$0x11a003000 memmap=9M$0x123f11000 memmap=128M$0x130000000" * X86)
+ABSENT = area(768, 128 * X86)
+CMA = area(384, 34) if SCALE == 1 else area(1536, 512)
+LAYOUTS = {
+    "holes": Layout(f"{MOVABLE} {HOLES} cma={len(CMA)}@{CMA.start:#x}", absent=ABSENT, cma=CMA,
+                    signs=(rf"nr_free_cma +{len(CMA) // PAGE}$",), below=64 * MIB * SCALE),
+    "mirror": Layout(f"kernelcore=mirror {HOLES}", absent=ABSENT, early=mirror_node_0,
+                     signs=(rf"start_pfn: +{NODE // PAGE}$",)),
+    "handover": Layout(f"{MOVABLE} kho=on kho_scratch=512M,1G,{128 * SCALE}M", setup=HANDOVER,
+                       signs=("found kexec handover data", r"Movable, type +CMA.* [1-9]\d* $")),
+    "large-cma": Layout(f"movablecore=3G cma=2G@{area(1024, 0).start:#x}", 4096,
+                        cma=area(1024, 2048), signs=(rf"nr_free_cma +{2048 * MIB // PAGE}$",)),
+}
+# With 64 KiB pages, a gigantic page is 16 GiB.
+if SCALE == 1:
+    LAYOUTS["gigantic"] = Layout("movablecore=3G hugepagesz=1G hugepages=2:2", 4096,
+                                 signs=("1.00 GiB page size, pre-allocated 2 pages",))
+# arm64 has no vmemmap optimisation, and its guests have no memory to add.
+if X86:
+    LAYOUTS["optimised"] = dataclasses.replace(
+        LAYOUTS["gigantic"], cmdline=LAYOUTS["gigantic"].cmdline + " hugetlb_free_vmemmap=on")
+    for name, on_memory, managed in (("onlined", 0, 3 * 32768), ("self-hosted", 1, 3 * 32256)):
+        LAYOUTS[name] = Layout("memmap=512M!4G memory_hotplug.memmap_on_memory=1", 512,
+                               to_kmem(on_memory), (rf"managed +{managed}$",))
 
 
 @dataclass
 class Zone:
-    memmap: bytes
+    pages: list
     counters: str
+    console: str
     sample: set
 
 
+def pages(memmap, first_pfn, vmemmap, layout):
+    """Each as its number, flags, next and previous links, other fields and page type."""
+    def link(address):
+        """The heads of the lists are in the node, whose address varies."""
+        offset = address - vmemmap
+        return offset // STRUCT_PAGE if 0 <= offset < 1 << 32 else None
+
+    for pfn, page in enumerate(struct.iter_unpack("<QQQ24sI12s", memmap), first_pfn):
+        flags, *links, rest, page_type, last = page
+        # These are freed or pooled in an order that varies. The long path frees CMA by
+        # pageblocks, and the head of each has been on a list.
+        if page_type == PG_HUGETLB or (pfn * PAGE in layout.cma and pfn % 512 == 0):
+            links = [None, None]
+        elif page_type == PG_BUDDY:
+            links = map(link, links)
+        yield pfn, flags, *links, rest + last, page_type
+
+
 @pytest.fixture(scope="module")
-def zone(machine, tmp_path_factory):
+def zone(machine, debug_kernel, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("memmap")
     (scratch / "junk").write_bytes(bytes([JUNK]) * SAMPLE_BYTES)
 
-    @functools.cache
-    def read(options):
-        boot = machine(re.sub(r"\W+", "-", f"memmap-{options}"), JOB, nodes=NODES,
-                       cmdline=f"{LAYOUT} {EARLY_UNPACK} {options}")
-        junk = ["-device", f"loader,file={scratch}/junk,addr={SAMPLE},force-raw=on"]
-        with stopped(dataclasses.replace(boot, qemu_args=junk), scratch) as memory:
-            memmap = (memory.struct_pages(FIRST_PFN, ABSENT.start)
-                      + bytes(len(ABSENT) * STRUCT_PAGE)
-                      + memory.struct_pages(ABSENT.stop, END_PFN))
-            return Zone(memmap, guest.result(boot).output,
-                        set(memory.read("pmemsave", SAMPLE, SAMPLE_BYTES)))
+    @functools.lru_cache(2)
+    def read(name, options):
+        layout = LAYOUTS[name]
+        # Free pages in the middle of the zone, which the guest finds full of junk.
+        sample = NODE + (640 if SCALE == 1 else 1024) * MIB if name == "holes" else NODE
+        boot = machine(
+            re.sub(r"\W+", "-", f"memmap-{name}-{options}"), layout.setup + JOB,
+            nodes=(Node(2, 3072), Node(2, 0), Node(0, layout.mib)), timeout=600,
+            cmdline=f"{layout.cmdline} {COMMON} {options}",
+            programs=[programs.from_here("kexec"), kernel.image(debug_kernel)]
+            if layout.setup == HANDOVER else [],
+            qemu_args=["-device", f"loader,file={scratch}/junk,addr={sample},force-raw=on",
+                       *(guest.NEWER_CPU if X86 else ())])
+        with stopped(boot, scratch, layout.early) as memory:
+            result = guest.result(boot)
+            start, spanned = (int(re.search(rf"{key} +(\d+)", result.output)[1]) * PAGE
+                              for key in ("start_pfn:", "spanned"))
+            edges = [start - layout.below, start + spanned]
+            edges[1:1] = [layout.absent.start, layout.absent.stop] if layout.absent else []
+            found = [page for first, end in zip(edges[::2], edges[1::2]) for page in pages(
+                memory.struct_pages(first // PAGE, end // PAGE), first // PAGE, memory.vmemmap,
+                layout)]
+            return Zone(found, result.output, result.console,
+                        set(memory.read("pmemsave", sample, SAMPLE_BYTES)))
     return read
 
 
-def long_path(options):
-    """One thread, and an option that forces the long path but changes no struct page."""
-    # The page tables that debug_pagealloc needs come out of the zone.
-    return "deferred_init_threads=1 " + (options if "pagealloc" in options else "init_on_free=1")
+def assert_same_as_the_long_path(zone, name, options=""):
+    # These two take memory out of the zone, or set flags in it.
+    kept = options if "pagealloc" in options else ""
+    reference = zone(name, f"mm_parallel=off deferred_init_threads=1 {kept}")
+    booted = zone(name, options)
 
-
-def pages(memmap):
-    """Each as its flags, next and previous links, other fields and page type."""
-    for pfn, page in enumerate(struct.iter_unpack("<QQQ24sI12s", memmap), FIRST_PFN):
-        flags, *links, rest, page_type, last = page
-        if page_type == PG_BUDDY_TYPE:
-            # The heads of the lists are in the node, whose address varies.
-            links = [link if link >= VMEMMAP and pfn not in CMA else None for link in links]
-        yield flags, *links, rest + last, page_type
-
-
-def assert_free_lists_ascend(memmap):
-    links = 0
-    for pfn, (_, following, _, _, page_type) in enumerate(pages(memmap), FIRST_PFN):
-        if page_type == PG_BUDDY_TYPE and following:
-            assert (following - VMEMMAP) // STRUCT_PAGE > pfn
-            links += 1
-    assert links > 100
+    for sign in LAYOUTS[name].signs:
+        assert re.search(sign, booted.counters + booted.console, re.M)
+    assert booted.counters == reference.counters
+    assert len(booted.pages) == len(reference.pages) >= 3 * SECTION // PAGE
+    assert not [(a, b) for a, b in zip(booted.pages, reference.pages) if a != b][:5]
+    return booted
 
 
 @pytest.mark.parametrize("options, contents", [
     ("deferred_init_threads=1", JUNK),
-    ("deferred_init_threads=3", JUNK),
+    ("deferred_init_threads=2", JUNK),
     ("init_on_free=1", 0),
     ("page_poison=1", 0xaa),
-    ("debug_pagealloc=on", JUNK),
     ("sysctl.vm.mem_profiling=1", JUNK),
+    ("debug_pagealloc=on", JUNK),
 ])
-def test_same_as_the_long_path(zone, options, contents):
-    booted, reference = zone(options), zone(long_path(options))
-    assert booted.counters == reference.counters
-    different = [hex(pfn) for pfn, (a, b) in
-                 enumerate(zip(pages(booted.memmap), pages(reference.memmap)), FIRST_PFN) if a != b]
-    assert not different[:10]
-    assert re.search(r"nr_free_cma +8192$", booted.counters, re.M)
+def test_with_holes(zone, options, contents):
+    booted = assert_same_as_the_long_path(zone, "holes", options)
     assert booted.sample == {contents}
-    assert_free_lists_ascend(booted.memmap)
+
+    ascending = [following > pfn for pfn, _, following, _, _, page_type in booted.pages
+                 if page_type == PG_BUDDY and following]
+    assert all(ascending) and len(ascending) > (100 if SCALE == 1 else 1)
+
+
+@pytest.mark.parametrize("name", list(LAYOUTS)[1:])
+def test_layout(zone, name):
+    assert_same_as_the_long_path(zone, name)

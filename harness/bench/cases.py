@@ -134,7 +134,8 @@ class Group:
             yield [*row(str(case), *(one.wall for one in each)),
                    f"{median(each[0].cpu)}, {median(each[1].cpu)}"]
             if all(all(one.waited) for one in each):
-                yield [*row("- the longest wait of another task", *(one.waited for one in each)), ""]
+                waits = (one.waited for one in each)
+                yield [*row("- the longest wait of another task", *waits), ""]
 
         return table(f"{self.title}: median ms of {runs} boots, 2 CPUs, and speed-up over stock",
                      ["Case", STOCK, PATCHED, "Speed-up", "With helpers off", "Control",

@@ -11,7 +11,7 @@ from dataclasses import replace
 from .. import guest, kernel, series, tree
 from ..common import Failure
 from ..report import table
-from . import deferred_init, groups, profile
+from . import deferred_init, groups, profile, slope
 from .cases import PATCHED, Case, Group
 
 ROW = re.compile(r"^  (\S.*), (1 CPU|(?:busier|both) of 2 CPUs) +[\d.]+ +[\d.]+$", re.M)
@@ -27,12 +27,19 @@ CASES = {str(case): replace(group, cases=[case]) for group, cases in [
              Case("munmap", "thp", MIB, folio_kib=16), Case("munmap", "thp"),
              Case("populate", mib=MIB)]),
     (replace(PLAIN, cmdline="init_on_free=1"), [Case("shrink-pool", "hugetlb", MIB)]),
+    (PLAIN, [Case("grow-pool", "hugetlb", MIB)]),
     (VFIO, [Case("pin", mib=MIB), Case("kill-pinned", mib=MIB)]),
     (HUGE, [Case("fallocate", "hugetlb", MIB), Case("fallocate-1g", "hugetlb")]),
     (groups.TIMED["pmem"], [Case("enable-pmem", mib=8192)]),
 ] for case in cases}
 # The memory of each node. Only the first has CPUs.
 BOOTS = {"deferred init, 16 GiB": [16384], "CPU-less node, 16 GiB": [512, 16384]}
+WHOLE_BOOTS = {
+    "boot, 20 GiB": slope.ONE_CPU,
+    "boot, 20 GiB, 16 of them CMA": slope.Machine(cmdline="hugetlb_cma=16G"),
+    "boot, 20 GiB, 16 in 1 GiB pages": slope.POOLS["1 GiB pages"],
+    "boot, 20 GiB, 16 in optimised pages": slope.POOLS["1 GiB pages, vmemmap optimised"],
+}
 
 
 @functools.cache
@@ -43,6 +50,10 @@ def count(rev: str, case: str, cpus: int) -> profile.Profile:
         first, *others = BOOTS[case]
         return deferred_init.count(built, [guest.Node(cpus, first),
                                            *(guest.Node(0, mib) for mib in others)])
+    if case in WHOLE_BOOTS:
+        return slope.whole(built, WHOLE_BOOTS[case], 20)
+    if case == "onlining the 80th block":
+        return slope.online(built, 10)[-1]
     if case not in CASES:
         raise Failure(f"a patch has figures for '{case}', which {__file__} does not know")
     return profile.run(CASES[case].boot(PATCHED, cpus, built))

@@ -113,7 +113,9 @@ TIMED = {
              note="surplus"),
     ], cmdline="init_on_free=1"),
     "prefault": Group("Populating", [
-        Case("populate", memory) for memory in ("4k", "thp", "mlocked", "memfd")], TOUCH + WARM_UP),
+        *(Case("populate", memory) for memory in ("4k", "thp", "mlocked", "memfd")),
+        Case("grow-pool", "hugetlb", repeats=3),
+    ], TOUCH + WARM_UP),
     "pin": Group("VFIO", [
         Case(operation, setup=setup, note=name)
         for name, setup in (("type 1", ""), ("iommufd", "export IOMMUFD=1"))

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from .. import guest, qemu
 from ..common import ROOT, positive_option, selected, step
 from ..report import TABLES
-from . import commits, contention, deferred_init, groups, placement, regressions, scaling
+from . import commits, contention, deferred_init, groups, placement, regressions, scaling, slope
 
 PAGE = ROOT / "docs/benchmarks.md"
 
 COUNTED: dict[str, Callable[[int], str]] = {
     "boot-work": deferred_init.instructions,
+    "boot-slope": slope.boots,
+    "online": slope.onlining,
     **{name: group.counted for name, group in groups.COUNTED.items()},
     "locks": scaling.locks,
     "regressions": regressions.compare,

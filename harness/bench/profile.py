@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import guest, programs, qemu
@@ -11,7 +12,8 @@ from ..common import LOGS, Failure, output
 
 # A lock is of a kind if any of these functions takes it with interrupts off.
 LOCK_TAKERS = {
-    "zone": {"free_pcppages_bulk", "free_one_page", "free_blocks", "deferred_free_blocks"},
+    "zone": {"free_pcppages_bulk", "free_one_page", "free_blocks", "deferred_free_blocks",
+             "init_slices"},
     "lruvec": {"folio_lruvec_lock_irqsave"},
     "i_pages": {"filemap_remove_folio", "__shmem_truncate_batched", "erase_folios"},
 }
@@ -37,6 +39,8 @@ class Profile:
     holds: int
     atomics: int
     ipis: int
+    # The function at which the window closed.
+    end: str
 
     @property
     def instructions(self) -> int:
@@ -82,13 +86,17 @@ def parse(printed: str, symbols: Symbols) -> list[Profile]:
             [row[1] for row in rows(text, "cpu")], functions,
             {name: holds([site for site in sites if site[0] in known[name]]) for name in known},
             holds(sites).count, sum(block[3] for block in blocks),
-            sum(block[1] for block in blocks if block[0] in handlers))
+            sum(block[1] for block in blocks if block[0] in handlers),
+            symbols.function(rows(text, "end")[0][0]))
 
     return [window(text) for text in printed.split("window\n")[1:]]
 
 
-def windows(boot: guest.Boot, window: tuple[str, str] = WINDOW) -> list[Profile]:
+def windows(boot: guest.Boot, window: tuple[str, str] = WINDOW, cuts: Sequence[str] = ()
+            ) -> list[Profile]:
     """Profile a guest each time it gets from one function, of the kernel or a program, to another.
+
+    A window is cut in two wherever it reaches one of the cuts.
 
     Locks are seen only if its CPUs take turns. They then share their translated code, and
     QEMU 10 tells a plugin which one translated it, so by_cpu is right only in sum.
@@ -102,7 +110,8 @@ def windows(boot: guest.Boot, window: tuple[str, str] = WINDOW) -> list[Profile]
     marks = {"open": window[0], "close": window[1]}
     if boot.icount:
         marks |= {"lock_start": "__lock_text_start", "lock_end": "__lock_text_end"}
-    arguments = ",".join(f"{key}={symbols.address(name)}" for key, name in marks.items())
+    arguments = ",".join(f"{key}={symbols.address(name)}" for key, name in
+                         [*marks.items(), *(("mark", cut) for cut in cuts)])
     qemu_args = [*boot.qemu_args, "-plugin", f"{plugin},{arguments}"]
     found = parse(guest.run(dataclasses.replace(boot, qemu_args=qemu_args)).qemu_output, symbols)
     if not found:

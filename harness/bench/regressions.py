@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from .. import guest, kernel
 from ..common import Failure, step
 from ..report import TABLES, table
-from . import deferred_init, groups, profile
+from . import deferred_init, groups, profile, slope
 from .cases import BOOTED_OFF, OFF, PATCHED, STOCK, SYSCTLS_OFF, Case, Group
 
 # Helpers are on, but the splitter gives none to a task as nice as this.
@@ -84,6 +84,7 @@ GROUPS = [
         *sized([Case("exit"), Case("dontneed")], *SMALL, LARGE),
         # A drain of a per-CPU list more or less is a twelfth of these.
         Case("exit", mib=16, repeats=7), Case("dontneed", mib=16, repeats=7),
+        *sized([Case("grow-pool", "hugetlb")], SMALL[1], LARGE),
         *sized([Case("threaded"), Case("exit", "thp"), Case("exit", "memfd"),
                 Case("punch-again", "memfd")], LARGE),
     ], groups.TMPFS, 2048, STEADY, far_mib=1024),
@@ -177,9 +178,16 @@ def report(results: dict[str, dict[str, Counts]]) -> str:
 
 
 def boot_counts(mode: str) -> dict[str, Counts]:
-    counted = deferred_init.count(kernel.build("bench", mode == STOCK),
-                                  cmdline=mode if mode == BOOTED_OFF else "")
-    return {f"deferred init, {deferred_init.GIB} GiB": counts([counted])}
+    built, cmdline = kernel.build("bench", mode == STOCK), mode if mode == BOOTED_OFF else ""
+    machines = {"gigantic pages": slope.Machine(huge_mib=1024, cmdline=cmdline),
+                "CMA": slope.Machine(cmdline=f"hugetlb_cma=8G {cmdline}")}
+    return {
+        f"deferred init, {deferred_init.GIB} GiB": counts([
+            deferred_init.count(built, cmdline=cmdline)]),
+        **{f"boot with {name}, 20 GiB": counts([slope.whole(built, machine, 20)])
+           for name, machine in machines.items()},
+        "onlining, 128 MiB": counts(slope.online(built, 1, cmdline)),
+    }
 
 
 def measure_closely(group: Group) -> dict[str, dict[str, Counts]]:

@@ -6,10 +6,12 @@
  * they take turns, all but those and the lengths of holds are.
  *
  * Its arguments are addresses: it counts from "open" to "close", and spinlocks
- * are taken and released between "lock_start" and "lock_end". Each time that a
- * window closes, it prints these lines to standard output:
+ * are taken and released between "lock_start" and "lock_end". A "mark" closes an
+ * open window and opens the next. Each time that a window closes, it prints these
+ * lines to standard output:
  *
  *   window
+ *   end ADDRESS
  *   block ADDRESS RUNS INSTRUCTIONS ATOMICS
  *   cpu NUMBER INSTRUCTIONS
  *   hold LOCK CALLER LOCKER HOLDS INSTRUCTIONS LONGEST
@@ -40,9 +42,11 @@ size_t qemu_plugin_insn_size(const void *insn);
 #define NR_SITES	65536
 #define MAX_HELD	16
 #define MAX_CPUS	64
+#define MAX_MARKS	16
 
 struct block {
 	uint64_t address, length, atomics, runs;
+	bool is_mark;
 	struct block *next;
 };
 
@@ -52,6 +56,8 @@ struct site {
 };
 
 static uint64_t open_at, close_at, lock_start, lock_end;
+static uint64_t marks[MAX_MARKS];
+static unsigned int nr_marks;
 static struct block *blocks;
 static struct site sites[NR_SITES];
 static unsigned int nr_sites;
@@ -71,9 +77,9 @@ static bool in_lock_text(uint64_t address)
 	return address >= lock_start && address < lock_end;
 }
 
-static void report(void)
+static void report(uint64_t end)
 {
-	puts("window");
+	printf("window\nend %" PRIu64 "\n", end);
 	for (struct block *block = blocks; block; block = block->next) {
 		if (block->runs)
 			printf("block %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
@@ -104,9 +110,9 @@ static void on_block(unsigned int cpu, void *data)
 
 	if (block->address == open_at) {
 		counting = true;
-	} else if (block->address == close_at && counting) {
-		counting = false;
-		report();
+	} else if (counting && (block->address == close_at || block->is_mark)) {
+		counting = block->is_mark;
+		report(block->address);
 	}
 	if (!counting)
 		return;
@@ -227,6 +233,8 @@ static void on_translate(uint64_t id, void *tb)
 	*block = (struct block) { .address = qemu_plugin_tb_vaddr(tb),
 				  .length = qemu_plugin_tb_n_insns(tb), .next = blocks };
 	blocks = block;
+	for (unsigned int i = 0; i < nr_marks; i++)
+		block->is_mark |= block->address == marks[i];
 	for (size_t i = 0; i < block->length; i++)
 		block->atomics += is_atomic(qemu_plugin_tb_get_insn(tb, i));
 	qemu_plugin_register_vcpu_tb_exec_cb(tb, on_block, NO_REGISTERS, block);
@@ -241,10 +249,13 @@ static void on_translate(uint64_t id, void *tb)
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)
 {
 	for (int i = 0; i < argc; i++) {
-		if (sscanf(argv[i], "open=%" SCNu64, &open_at) != 1 &&
-		    sscanf(argv[i], "close=%" SCNu64, &close_at) != 1 &&
-		    sscanf(argv[i], "lock_start=%" SCNu64, &lock_start) != 1 &&
-		    sscanf(argv[i], "lock_end=%" SCNu64, &lock_end) != 1)
+		if (nr_marks < MAX_MARKS &&
+		    sscanf(argv[i], "mark=%" SCNu64, &marks[nr_marks]) == 1)
+			nr_marks++;
+		else if (sscanf(argv[i], "open=%" SCNu64, &open_at) != 1 &&
+			 sscanf(argv[i], "close=%" SCNu64, &close_at) != 1 &&
+			 sscanf(argv[i], "lock_start=%" SCNu64, &lock_start) != 1 &&
+			 sscanf(argv[i], "lock_end=%" SCNu64, &lock_end) != 1)
 			return -1;
 	}
 

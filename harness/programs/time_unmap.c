@@ -137,14 +137,25 @@ static void do_dontneed(void)
 	unmap();
 }
 
-static void do_shrink_pool(void)
+static void resize_pool(size_t from, size_t to)
 {
 	if (read_number(POOL))
-		errx(1, "shrink-pool would empty the pool of huge pages that this machine has");
-	write_file(POOL, "%zu", size / PMD);
+		errx(1, "this would empty the pool of huge pages that this machine has");
+	write_file(POOL, "%zu", from / PMD);
 	start();
-	write_file(POOL, "0");
+	write_file(POOL, "%zu", to / PMD);
 	stop();
+	write_file(POOL, "0");
+}
+
+static void do_shrink_pool(void)
+{
+	resize_pool(size, 0);
+}
+
+static void do_grow_pool(void)
+{
+	resize_pool(0, size);
 }
 
 static void map_small(void)
@@ -276,6 +287,7 @@ const struct operation unmap_operations[] = {
 	{ "punch-again", do_punch_again },
 	{ "dontneed", do_dontneed },
 	{ "shrink-pool", do_shrink_pool },
+	{ "grow-pool", do_grow_pool },
 	{ "contended", do_contended },
 	{ "workaround", do_workaround },
 	{ "small-map", do_small_map },

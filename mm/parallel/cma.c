@@ -2,10 +2,10 @@
 /*
  * Give a CMA area to the allocator at boot, in whole blocks and on its node.
  */
+#include <linux/page-isolation.h>
 #include <linux/sizes.h>
 
 #include "../mm_init.h"
-#include "../page_alloc.h"
 #include "internal.h"
 
 /* Several times the work of starting a helper. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Helpers share the zeroing of hugetlb pages that are taken from the pool.
+ * Helpers share the growing of a hugetlb pool, and the zeroing of pages taken from it.
  */
 #include <fcntl.h>
 #include <linux/memfd.h>
@@ -192,6 +192,111 @@ TEST(gigantic)
 	mem[GIGANTIC / 2 + 100] = 1;
 	expect_helpers_share(_metadata, before);
 	EXPECT_TRUE(is_zero(mem, GIGANTIC));
+}
+
+FIXTURE(pool)
+{
+	bool changed;
+	int nodes[2];
+};
+
+FIXTURE_SETUP(pool)
+{
+	int nodes[3];
+
+	if (cannot_populate())
+		SKIP(return, "%s", cannot_populate());
+	if (access(POOL, F_OK) || read_long(POOL "nr_hugepages"))
+		SKIP(return, "needs 2 MiB hugetlb pages, with no pool yet");
+	if (memory_nodes(nodes, 3) != 2)
+		SKIP(return, "needs exactly two nodes with memory");
+
+	memcpy(self->nodes, nodes, sizeof(self->nodes));
+	self->changed = true;
+}
+
+FIXTURE_TEARDOWN_PARENT(pool)
+{
+	if (self->changed)
+		write_long(0, POOL "nr_hugepages");
+}
+
+static const char *node_pool(int node)
+{
+	static char path[128];
+
+	snprintf(path, sizeof(path),
+		 "/sys/devices/system/node/node%d/hugepages/hugepages-2048kB/nr_hugepages", node);
+	return path;
+}
+
+TEST_F_TIMEOUT(pool, grows_evenly_and_loses_nothing, TIMEOUT)
+{
+	struct snapshot before = snapshot();
+
+	write_long(NR_HUGE, POOL "nr_hugepages");
+	expect_helpers_share(_metadata, before);
+	EXPECT_EQ(read_long(POOL "free_hugepages"), NR_HUGE);
+	EXPECT_EQ(labs(read_long(node_pool(self->nodes[0])) -
+		       read_long(node_pool(self->nodes[1]))), 1);
+
+	write_long(0, POOL "nr_hugepages");
+	EXPECT_GE(snapshot().free_pages, before.free_pages - SLACK_PAGES(0));
+}
+
+TEST_F_TIMEOUT(pool, grows_on_one_node, TIMEOUT)
+{
+	struct snapshot before = snapshot();
+
+	write_long(NR_HUGE, node_pool(self->nodes[1]));
+	expect_helpers_share(_metadata, before);
+	EXPECT_EQ(read_long(node_pool(self->nodes[0])), 0);
+	EXPECT_EQ(read_long(node_pool(self->nodes[1])), NR_HUGE);
+}
+
+TEST_F_TIMEOUT(pool, keeps_to_the_cpuset, TIMEOUT)
+{
+	char *cgroup = cgroup_create("+cpuset");
+	struct snapshot before = snapshot();
+	struct child child;
+
+	if (!cgroup)
+		SKIP(return, "needs cgroup v2 with cpusets");
+
+	ASSERT_EQ(cg_write_numeric(cgroup, "cpuset.mems", self->nodes[1]), 0);
+	if (child_start(&child)) {
+		cgroup_enter(cgroup);
+		child_pause(&child);
+		write_long(NR_HUGE, POOL "nr_hugepages");
+		_exit(0);
+	}
+
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
+	EXPECT_GT(padata_stat("helper_chunks"), before.helper_chunks);
+	EXPECT_EQ(read_long(node_pool(self->nodes[0])), 0);
+	EXPECT_EQ(read_long(node_pool(self->nodes[1])), NR_HUGE);
+	EXPECT_EQ(cg_destroy(cgroup), 0);
+}
+
+/* It asks for more than there is, and what it has by then stays in the pool. */
+TEST_F_TIMEOUT(pool, stops_at_a_signal, TIMEOUT)
+{
+	long allocated = vmstat("htlb_buddy_alloc_success");
+	struct child child;
+
+	if (child_start(&child)) {
+		child_pause(&child);
+		write_long(1L << 40, POOL "nr_hugepages");
+		_exit(0);
+	}
+
+	child_resume(&child);
+	ASSERT_TRUE(eventually(vmstat("htlb_buddy_alloc_success") > allocated + 8));
+	kill(child.pid, SIGKILL);
+	EXPECT_EQ(child_wait(&child), SIGKILL);
+	EXPECT_EQ(read_long(POOL "free_hugepages"), vmstat("htlb_buddy_alloc_success") - allocated);
+	EXPECT_LT(read_long(POOL "free_hugepages") * HUGE, endless_size());
 }
 
 TEST_HARNESS_MAIN
