@@ -2,6 +2,7 @@
 /*
  * Give a CMA area to the allocator at boot, in whole blocks and on its node.
  */
+#include <linux/mm.h>
 #include <linux/page-isolation.h>
 #include <linux/sizes.h>
 
