@@ -25,7 +25,8 @@ unsigned long __meminit fresh_block_pages(unsigned long pfn, unsigned long nr_pa
 	return nr_pages;
 }
 
-static void __meminit prepare_block(struct page *first)
+/* Leave the struct pages of a block as __free_fresh_block() expects them. */
+void __meminit prepare_fresh_block(struct page *first)
 {
 	/* A page that a balloon has kept offline may be poisoned by now, and stays so. */
 	unrolled_count(8)
@@ -50,10 +51,10 @@ void __meminit free_fresh_blocks(struct page *page, unsigned long nr_pages)
 	struct zone *zone = page_zone(page);
 
 	for (struct page *end = page + nr_pages; page < end; page += MAX_ORDER_NR_PAGES) {
-		prepare_block(page);
+		prepare_fresh_block(page);
 
 		guard(spinlock_irqsave)(&zone->lock);
-		__free_fresh_block(zone, page);
+		__free_fresh_block(zone, page, true);
 	}
 }
 

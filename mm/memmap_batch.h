@@ -42,6 +42,7 @@ unsigned long vmemmap_repeat_pte(pte_t *pte, unsigned long addr, unsigned long e
 				 unsigned long pfn);
 
 unsigned long fresh_block_pages(unsigned long pfn, unsigned long nr_pages);
+void prepare_fresh_block(struct page *first);
 void free_fresh_blocks(struct page *page, unsigned long nr_pages);
 bool free_fresh_block(struct page *page, unsigned int order, enum meminit_context context);
 

@@ -114,7 +114,7 @@ void __init deferred_free_blocks(struct zone *zone, unsigned long pfn,
 			blocks->nr++;
 		} else {
 			guard(spinlock_irqsave)(&zone->lock);
-			__free_fresh_block(zone, page);
+			__free_fresh_block(zone, page, true);
 		}
 	}
 

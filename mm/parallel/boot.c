@@ -154,8 +154,9 @@ static int __init init_slices(unsigned long start, unsigned long end, void *arg)
 		if (held)
 			INIT_LIST_HEAD(&held->list);
 
+		/* The zone no longer grows on demand, so the first slice holds nothing back. */
 		nr = deferred_init_memmap_chunk(pfn, min(pfn + nj->slice_pages, nj->end_pfn),
-						nj->di->zone, true, held);
+						nj->di->zone, true, i ? held : NULL);
 		atomic_long_add(nr, &nj->di->nr_pages);
 
 		if (IS_ENABLED(CONFIG_BATCHED_DEFERRED_INIT) && held)
@@ -272,7 +273,7 @@ void __init deferred_init_run(struct deferred_init *di, struct zone *zone,
 			di->nid, job.max_threads);
 
 	if (can_hold_blocks(&nj))
-		nj.slices = kzalloc_objs(*nj.slices, job.size + 1, GFP_KERNEL | __GFP_NOWARN);
+		nj.slices = kzalloc_objs(*nj.slices, job.size + 1, GFP_NOWAIT);
 	nj.next = nj.slices;
 
 	di->zone = zone;
@@ -299,10 +300,15 @@ void __init deferred_init_end(struct deferred_init *di)
 }
 
 #ifdef CONFIG_PARALLEL_DEFERRED_INIT
+bool __init boot_jobs_are_serial(void)
+{
+	return !placing_threads() || requested_threads == 1 || num_online_cpus() == 1;
+}
+
 /* Run a job of the rest of the boot, within the same limit for each node. */
 int __init boot_job_run(struct padata_mt_job *job)
 {
-	if (!placing_threads() || requested_threads == 1)
+	if (boot_jobs_are_serial())
 		return padata_mt_run_alone(job);
 
 	job->max_node_threads = min_not_zero(job->max_node_threads, requested_threads);

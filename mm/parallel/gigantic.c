@@ -58,7 +58,7 @@ void __init hugetlb_gather_parallel(void (*gather)(struct list_head *pages))
 
 	for (int nid = 0; nid < nr_node_ids; nid++)
 		most = max(most, list_count_nodes(&huge_boot_pages[nid]));
-	if (most < 2 || num_online_cpus() == 1 || mm_parallel_off)
+	if (most < 2 || boot_jobs_are_serial())
 		return;
 
 	gj.lists = kmalloc_objs(*gj.lists, job.size, GFP_KERNEL | __GFP_NOWARN);

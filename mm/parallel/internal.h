@@ -15,6 +15,8 @@
 /* About as many threads as it takes to use up the memory bandwidth of a node. */
 #define BANDWIDTH_THREADS	8U
 
+bool boot_jobs_are_serial(void);
+
 #ifdef CONFIG_PARALLEL_UNMAP
 
 /*

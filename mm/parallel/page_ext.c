@@ -56,6 +56,6 @@ void __init __page_ext_init_parallel(int (*init_section)(unsigned long pfn, int 
 		.max_node_threads	= BANDWIDTH_THREADS,
 	};
 
-	if (num_online_cpus() > 1 && !mm_parallel_off)
+	if (!boot_jobs_are_serial())
 		boot_job_run(&job);
 }

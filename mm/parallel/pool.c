@@ -108,9 +108,10 @@ unsigned long hugetlb_grow_parallel(struct hstate *h, unsigned long nr, const no
 	unsigned long work;
 	int nr_nodes;
 
-	/* Helpers are not in the caller's cpuset. */
-	nodes_and(pj.nodes, *allowed, cpuset_current_mems_allowed);
-	nodes_and(pj.nodes, pj.nodes, node_states[N_MEMORY]);
+	/* Helpers are not in the caller's cpuset, which binds all but gigantic pages. */
+	nodes_and(pj.nodes, *allowed, node_states[N_MEMORY]);
+	if (!hstate_is_gigantic(h))
+		nodes_and(pj.nodes, pj.nodes, cpuset_current_mems_allowed);
 	nr_nodes = nodes_weight(pj.nodes);
 	if (!nr_nodes)
 		return 0;
@@ -125,8 +126,10 @@ unsigned long hugetlb_grow_parallel(struct hstate *h, unsigned long nr, const no
 		return 0;
 
 	/* Two threads that search a zone for a gigantic range would find the same one. */
-	if (hstate_is_gigantic(h))
+	if (hstate_is_gigantic(h)) {
+		job.min_chunk = pj.share;
 		job.max_node_threads = 1;
+	}
 
 	if (!padata_may_get_helpers(&job))
 		return 0;
