@@ -22,6 +22,16 @@ static unsigned long __meminit rest_of_run(unsigned long pfn, unsigned long end_
 	return min(pageblock_end_pfn(pfn), end_pfn) - pfn - 1;
 }
 
+static __always_inline void init_pages_after(struct page *first, unsigned long nr,
+					     unsigned int page_type)
+{
+	memdesc_flags_t flags = first->flags;
+
+	unrolled_count(16)
+	for (struct page *page = first + 1; page <= first + nr; page++)
+		init_page_as(page, flags, page_type, 1);
+}
+
 /**
  * memmap_repeat_page - initialise the rest of a pageblock like one of its pages
  * @pfn: A page that __init_single_page() has set up, perhaps as reserved or offline.
@@ -33,12 +43,12 @@ unsigned long __meminit memmap_repeat_page(unsigned long pfn, unsigned long end_
 {
 	unsigned long nr = rest_of_run(pfn, end_pfn);
 	struct page *first = pfn_to_page(pfn);
-	unsigned int page_type = first->page_type;
-	memdesc_flags_t flags = first->flags;
 
-	unrolled_count(8)
-	for (struct page *page = first + 1; page <= first + nr; page++)
-		init_page_as(page, flags, page_type, 1);
+	/* A constant type and the count are one store. */
+	if (PageOffline(first))
+		init_pages_after(first, nr, (unsigned int)PGTY_offline << 24);
+	else
+		init_pages_after(first, nr, UINT_MAX);
 
 	return nr;
 }
