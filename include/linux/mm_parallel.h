@@ -46,8 +46,9 @@ static inline void mem_phase_begin(void) { }
 static inline void mem_phase_end(enum mem_phase phase) { }
 #endif
 
-void memory_blocks_init_parallel(int (*add)(unsigned long start, unsigned long end, void *arg),
-				 unsigned int block_sections);
+void memory_blocks_parallel(int (*fn)(unsigned long start, unsigned long end, void *arg),
+			    void *arg, unsigned long start, unsigned long end,
+			    unsigned int block_size);
 
 #ifdef CONFIG_PARALLEL_UNMAP
 

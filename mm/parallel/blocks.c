@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Register the memory block devices of boot memory on a few CPUs.
+ * Register the memory block devices of boot memory, and link them, on a few CPUs.
  */
 #include "internal.h"
 
@@ -13,17 +13,19 @@
 /* About a millisecond's work. */
 #define CHUNK_BLOCKS	16
 
-/* Call @add for ranges of sections, which meet where blocks do. */
-void __init memory_blocks_init_parallel(int (*add)(unsigned long start, unsigned long end,
-						   void *arg),
-					unsigned int block_sections)
+/* Call @fn for parts of a range, in whole blocks of @block_size units. */
+void __init memory_blocks_parallel(int (*fn)(unsigned long start, unsigned long end, void *arg),
+				   void *arg, unsigned long start, unsigned long end,
+				   unsigned int block_size)
 {
 	struct padata_mt_job job = {
 		.kind		= "memory_blocks",
-		.thread_fn	= add,
-		.size		= __highest_present_section_nr + 1,
-		.align		= block_sections,
-		.min_chunk	= CHUNK_BLOCKS * block_sections,
+		.thread_fn	= fn,
+		.fn_arg		= arg,
+		.start		= start,
+		.size		= end - start,
+		.align		= block_size,
+		.min_chunk	= CHUNK_BLOCKS * block_size,
 		.max_threads	= BLOCK_THREADS,
 		.local		= true,
 	};
