@@ -24,19 +24,22 @@ PAGE, SECTION, SCALE = ((65536, 512 * MIB, 4) if arch.current() == arch.ARM64_64
 PG_BUDDY, PG_HUGETLB = 0xf0000000, 0xf4000000
 MEMBLOCK_MIRROR = 2
 
-# The zone's node starts at 4 GiB, and the one before it has no memory.
+# Where the zone's node starts.
 NODE = 4096 * MIB
 JUNK, SAMPLE_BYTES = 0x5a, 8 * MIB
 
 # The allocator passes over a node whose kswapd has not yet gone to sleep, so
 # files that are unpacked while kswapd starts can land in the zone.
-COMMON = "initramfs_async=0 loglevel=7"
+COMMON = "initramfs_async=0"
+
+DISTANCES = [arg for a, b, distance in ((0, 1, 30), (0, 2, 20), (1, 2, 30))
+             for arg in ("-numa", f"dist,src={a},dst={b},val={distance}")]
 
 JOB = """
     echo 1 >/proc/sys/vm/stat_refresh
     # Each CPU tunes this limit of its own list when it next has work.
-    sed -n '/^Node 2, zone *Movable/,/start_pfn/p' /proc/zoneinfo | grep -v high:
-    grep 'Node *2, zone *Movable' /proc/pagetypeinfo
+    sed -n '/^Node 1, zone *Movable/,/start_pfn/p' /proc/zoneinfo | grep -v high:
+    grep 'Node *1, zone *Movable' /proc/pagetypeinfo
     cd /sys/devices/system
     find memory node/*/memory* | sort | xargs stat -c '%A %N'
     grep . memory/memory*/state memory/memory*/valid_zones
@@ -57,6 +60,8 @@ class Layout:
     # How much of the untouched top of the zone below is compared too.
     below: int = 0
     early: object = None
+    # A third node has CPUs and no memory. It is near the first, or it would use the zone.
+    memoryless: bool = False
 
 
 def mirror_node_0(debugger):
@@ -112,7 +117,7 @@ LAYOUTS = {
     "holes": Layout(f"{MOVABLE} {HOLES} cma={len(CMA)}@{CMA.start:#x}", absent=ABSENT, cma=CMA,
                     signs=(rf"nr_free_cma +{len(CMA) // PAGE}$",), below=64 * MIB * SCALE),
     "mirror": Layout(f"kernelcore=mirror {HOLES}", absent=ABSENT, early=mirror_node_0,
-                     signs=(rf"start_pfn: +{NODE // PAGE}$",)),
+                     memoryless=True, signs=(rf"start_pfn: +{NODE // PAGE}$",)),
     "handover": Layout(f"{MOVABLE} kho=on kho_scratch=512M,1G,{128 * SCALE}M", setup=HANDOVER,
                        signs=("found kexec handover data", r"Movable, type +CMA.* [1-9]\d* $")),
     "large-cma": Layout(f"movablecore=3G cma=2G@{area(1024, 0).start:#x}", 4096,
@@ -120,7 +125,7 @@ LAYOUTS = {
 }
 # With 64 KiB pages, a gigantic page is 16 GiB.
 if SCALE == 1:
-    LAYOUTS["gigantic"] = Layout("movablecore=3G hugepagesz=1G hugepages=2:2", 4096,
+    LAYOUTS["gigantic"] = Layout("movablecore=3G hugepagesz=1G hugepages=1:2", 4096,
                                  signs=("1.00 GiB page size, pre-allocated 2 pages",))
 # arm64 has no vmemmap optimisation, and its guests have no memory to add.
 if X86:
@@ -134,12 +139,14 @@ if X86:
 @dataclass
 class Zone:
     pages: list
+    # From each free block of the CMA area to the next on its list.
+    cma_steps: list
     counters: str
     console: str
     sample: set
 
 
-def pages(memmap, first_pfn, vmemmap, layout):
+def pages(memmap, first_pfn, vmemmap, layout, cma_steps):
     """Each as its number, flags, next and previous links, other fields and page type."""
     def link(address):
         """The heads of the lists are in the node, whose address varies."""
@@ -148,9 +155,11 @@ def pages(memmap, first_pfn, vmemmap, layout):
 
     for pfn, page in enumerate(struct.iter_unpack("<QQQ24sI12s", memmap), first_pfn):
         flags, *links, rest, page_type, last = page
-        # These are freed or pooled in an order that varies. The long path frees CMA by
-        # pageblocks, and the head of each has been on a list.
+        # These are pooled in an order that varies. The long path frees CMA by pageblocks,
+        # through the list of whichever CPU it is on.
         if page_type == PG_HUGETLB or (pfn * PAGE in layout.cma and pfn % 512 == 0):
+            if page_type == PG_BUDDY and link(links[0]):
+                cma_steps.append(link(links[0]) - pfn)
             links = [None, None]
         elif page_type == PG_BUDDY:
             links = map(link, links)
@@ -169,22 +178,23 @@ def zone(machine, debug_kernel, tmp_path_factory):
         sample = NODE + (640 if SCALE == 1 else 1024) * MIB if name == "holes" else NODE
         boot = machine(
             re.sub(r"\W+", "-", f"memmap-{name}-{options}"), layout.setup + JOB,
-            nodes=(Node(2, 3072), Node(2, 0), Node(0, layout.mib)), timeout=600,
-            cmdline=f"{layout.cmdline} {COMMON} {options}",
+            nodes=[Node(2, 3072), Node(0, layout.mib), *[Node(2, 0)] * layout.memoryless],
+            cmdline=f"{layout.cmdline} {COMMON} {options}", timeout=600,
             programs=[programs.from_here("kexec"), kernel.image(debug_kernel)]
             if layout.setup == HANDOVER else [],
             qemu_args=["-device", f"loader,file={scratch}/junk,addr={sample},force-raw=on",
-                       *(guest.NEWER_CPU if X86 else ())])
+                       *guest.NEWER_CPU * X86, *DISTANCES * layout.memoryless])
         with stopped(boot, scratch, layout.early) as memory:
             result = guest.result(boot)
             start, spanned = (int(re.search(rf"{key} +(\d+)", result.output)[1]) * PAGE
                               for key in ("start_pfn:", "spanned"))
             edges = [start - layout.below, start + spanned]
             edges[1:1] = [layout.absent.start, layout.absent.stop] if layout.absent else []
+            cma_steps = []
             found = [page for first, end in zip(edges[::2], edges[1::2]) for page in pages(
                 memory.struct_pages(first // PAGE, end // PAGE), first // PAGE, memory.vmemmap,
-                layout)]
-            return Zone(found, result.output, result.console,
+                layout, cma_steps)]
+            return Zone(found, cma_steps, result.output, result.console,
                         set(memory.read("pmemsave", sample, SAMPLE_BYTES)))
     return read
 
@@ -222,4 +232,6 @@ def test_with_holes(zone, options, contents):
 
 @pytest.mark.parametrize("name", list(LAYOUTS)[1:])
 def test_layout(zone, name):
-    assert_same_as_the_long_path(zone, name)
+    booted = assert_same_as_the_long_path(zone, name)
+    if LAYOUTS[name].cma:
+        assert booted.cma_steps and max(booted.cma_steps) < 0
