@@ -112,7 +112,7 @@ MOVABLE = f"movablecore={768 * SCALE}M"
 HOLES = (f"reserve_mem={5 * PAGE}:{64 * SCALE}M:a reserve_mem={9 * MIB + PAGE}:{256 * SCALE}M:b "
          + "memmap=20K$0x11a003000 memmap=9M$0x123f11000 memmap=128M$0x130000000" * X86)
 ABSENT = area(768, 128 * X86)
-CMA = area(384, 34) if SCALE == 1 else area(1536, 512)
+CMA = area(320, 34) if SCALE == 1 else area(1536, 512)
 LAYOUTS = {
     "holes": Layout(f"{MOVABLE} {HOLES} cma={len(CMA)}@{CMA.start:#x}", absent=ABSENT, cma=CMA,
                     signs=(rf"nr_free_cma +{len(CMA) // PAGE}$",), below=64 * MIB * SCALE),
