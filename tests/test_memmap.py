@@ -37,9 +37,11 @@ DISTANCES = [arg for a, b, distance in ((0, 1, 30), (0, 2, 20), (1, 2, 30))
 
 JOB = """
     echo 1 >/proc/sys/vm/stat_refresh
+    # x86 numbers the nodes that have CPUs first.
+    node=$(grep -o '.$' /sys/devices/system/node/has_memory)
     # Each CPU tunes this limit of its own list when it next has work.
-    sed -n '/^Node 1, zone *Movable/,/start_pfn/p' /proc/zoneinfo | grep -v high:
-    grep 'Node *1, zone *Movable' /proc/pagetypeinfo
+    sed -n "/^Node $node, zone *Movable/,/start_pfn/p" /proc/zoneinfo | grep -v high:
+    grep "Node *$node, zone *Movable" /proc/pagetypeinfo
     cd /sys/devices/system
     find memory node/*/memory* | sort | xargs stat -c '%A %N'
     grep . memory/memory*/state memory/memory*/valid_zones
