@@ -36,7 +36,9 @@ DISTANCES = [arg for a, b, distance in ((0, 1, 30), (0, 2, 20), (1, 2, 30))
              for arg in ("-numa", f"dist,src={a},dst={b},val={distance}")]
 
 JOB = """
-    echo 1 >/proc/sys/vm/stat_refresh
+    # The long path can leave a pageblock of CMA on a CPU's list. Each refresh shrinks that.
+    echo 1000000 >/proc/sys/vm/percpu_pagelist_high_fraction
+    for _ in $(seq 30); do echo 1 >/proc/sys/vm/stat_refresh; done
     # x86 numbers the nodes that have CPUs first.
     node=$(grep -o '.$' /sys/devices/system/node/has_memory)
     # Each CPU tunes this limit of its own list when it next has work.
