@@ -122,7 +122,7 @@ LAYOUTS = {
                     signs=(rf"nr_free_cma +{len(CMA) // PAGE}$",), below=64 * MIB * SCALE),
     "mirror": Layout(f"kernelcore=mirror {HOLES}", absent=ABSENT, early=mirror_node_0,
                      memoryless=True, signs=(rf"start_pfn: +{NODE // PAGE}$",)),
-    "handover": Layout(f"{MOVABLE} kho=on kho_scratch=512M,1G,{128 * SCALE}M", setup=HANDOVER,
+    "handover": Layout(f"{MOVABLE} kho=on kho_scratch=512M,1G,{256 * SCALE}M", setup=HANDOVER,
                        signs=("found kexec handover data", r"Movable, type +CMA.* [1-9]\d* $")),
     "large-cma": Layout(f"movablecore=3G cma=2G@{area(1024, 0).start:#x}", 4096,
                         cma=area(1024, 2048), signs=(rf"nr_free_cma +{2048 * MIB // PAGE}$",)),
