@@ -116,21 +116,23 @@ def steps(steady_machine):
             re.sub(r"\W+", "-", f"steps-{options}"), "cat /sys/kernel/tracing/trace",
             nodes=(Node(2, 3 * GIB), Node(2, 5 * GIB // 2 + 1024)),
             qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else (),
-            cmdline=f"{LARGE_PAGES} cma=1G@2G trace_event=padata_job_start,padata_job_end "
+            cmdline=f"{LARGE_PAGES} cma=1G@1536M trace_event=padata_job_start,padata_job_end "
                     f"{options}"))
         kinds, threads = {}, {}
-        for job, kind, count in re.findall(r"job=(\S+) (?:.* kind=(\w+)|threads=(\d+))",
-                                           result.output):
+        # This early, the trace cannot hash a job's address.
+        for task, kind, count in re.findall(r"^ *(\S+) .* (?:kind=(\w+)|threads=(\d+))",
+                                            result.output, re.M):
             if kind:
-                kinds[job] = kind
+                kinds[task] = kind
             else:
-                threads[kinds[job]] = max(threads.get(kinds[job], 0), int(count))
+                threads[kinds[task]] = max(threads.get(kinds[task], 0), int(count))
         return threads, result.console
     return run
 
 
-STEPS = {"deferred_init", "cma", "page_ext", "memory_blocks"} | (
-    {"gigantic_init"} if LARGE_PAGES else set())
+# With 64 KiB pages, the guest has room for no gigantic page, and for few memory blocks.
+STEPS = {"deferred_init", "cma", "page_ext"} | (
+    {"gigantic_init", "memory_blocks"} if LARGE_PAGES else set())
 
 
 def test_every_step_has_threads(steps):
