@@ -34,7 +34,10 @@ def checkpatch() -> None:
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=env)
 
-    output([*command, *patches], cwd=tree.PATCHED, env=env)
+    # checkpatch knows upstream's SetPageFoo(), but takes __SetPageFoo() for a name of ours.
+    camel = [path for path in patches if re.search(r"^\+.*\b__SetPage", path.read_text(), re.M)]
+    output([*command, *(path for path in patches if path not in camel)], cwd=tree.PATCHED, env=env)
+    output([*command, "--ignore=CAMELCASE", *camel], cwd=tree.PATCHED, env=env)
     # These are programs for user space, which has other names, functions and types.
     output([*command, "--ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS,ARRAY_SIZE",
             "--ignore=PREFER_KERNEL_TYPES,CAMELCASE",
@@ -89,7 +92,7 @@ def touched_objects() -> list[str]:
 def sparse_and_warnings() -> None:
     """Compile what the series touches with W=1 and sparse. Only our lines count."""
     src, sparse, objects = tree.patched(), sparse_program(), touched_objects()
-    kernel.configure(src, "lint", kernel.fragments(src, "bench"))
+    kernel.configure(src, "lint", kernel.fragments(src, "bench") | {"CONFIG_PAGE_EXTENSION": "y"})
     # A compiler warns only when it runs.
     for name in objects:
         (src.parent / "lint" / name).unlink(missing_ok=True)

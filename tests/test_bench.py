@@ -63,7 +63,8 @@ def test_every_figure_in_a_patch_can_be_measured_again():
     messages = "".join(patch.message for patch in series.load())
     rows = commits.ROW.findall(messages)
     assert len(rows) == len(re.findall(r"^  .* CPUs? +\S+ +\S+$", messages, re.M)) > 0
-    assert {case for case, _ in rows} == {*commits.CASES, *commits.BOOTS}
+    assert {case for case, _ in rows} == {
+        *commits.CASES, *commits.BOOTS, *commits.WHOLE_BOOTS, commits.ONLINING}
 
 
 @pytest.mark.parametrize("case, mode, change, fault", [

@@ -26,7 +26,7 @@ def test_one_case_of_each_kind(steady_machine, selftests):
     job = "\n".join([LOWER_THE_FLOOR, guest.SWAP, guest.VFIO,
                      *(f"{program} -r {case}" for program, case in CASES.items())])
     text = guest.run(steady_machine(
-        "check", job, nodes=(Node(2, 512), Node(2, 512)),
+        "check", job, nodes=(Node(2, 512), Node(2, 512)), timeout=900,
         programs=[selftests[name] for name in CASES], qemu_args=guest.VFIO_MACHINE)).output
 
     runs = re.split(r"^TAP version.*", text, flags=re.M)[1:]

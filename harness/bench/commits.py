@@ -40,6 +40,7 @@ WHOLE_BOOTS = {
     "boot, 20 GiB, 16 in 1 GiB pages": slope.POOLS["1 GiB pages"],
     "boot, 20 GiB, 16 in optimised pages": slope.POOLS["1 GiB pages, vmemmap optimised"],
 }
+ONLINING = "onlining the 80th block"
 
 
 @functools.cache
@@ -52,7 +53,7 @@ def count(rev: str, case: str, cpus: int) -> profile.Profile:
                                            *(guest.Node(0, mib) for mib in others)])
     if case in WHOLE_BOOTS:
         return slope.whole(built, WHOLE_BOOTS[case], 20)
-    if case == "onlining the 80th block":
+    if case == ONLINING:
         return slope.online(built, 10)[-1]
     if case not in CASES:
         raise Failure(f"a patch has figures for '{case}', which {__file__} does not know")

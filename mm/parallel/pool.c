@@ -38,7 +38,7 @@ struct pool_job {
 	nodemask_t nodes;
 	unsigned long share;
 	nodemask_t full;
-	spinlock_t lock;
+	spinlock_t lock;	/* For the list and its count. */
 	struct list_head *folios;
 	unsigned long nr_folios;
 };
