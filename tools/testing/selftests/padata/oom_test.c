@@ -2,6 +2,7 @@
 /*
  * Helpers share the exit of an OOM victim, and it does not depend on them.
  */
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -12,6 +13,9 @@
 
 /* More than one job takes. */
 #define NR_MAPPINGS	96
+
+/* Beside this, nice 0 gets nine tenths of a CPU, and SCHED_IDLE a fortieth. */
+#define HOG_NICE	10
 
 FIXTURE(victim)
 {
@@ -135,8 +139,10 @@ static void exit_beside_hogs(struct __test_metadata *_metadata, FIXTURE_DATA(vic
 {
 	struct child hogs[2];
 
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < 2; i++) {
 		start_hog(&hogs[i], self->cpu[1 + i], NULL, policy);
+		must(!setpriority(PRIO_PROCESS, hogs[i].pid, HOG_NICE), "setpriority");
+	}
 	start_victim(self, false, 1);
 	for (int i = 0; i < 2; i++)
 		child_resume(&hogs[i]);
