@@ -26,8 +26,9 @@ TOLERANCE_OFF = 0.01
 # With less than this share of stock's instructions, it is not off.
 STILL_ON = 0.8
 # A tick, or a drain of a per-CPU list, can be a tenth of a case. One that seems to have a fault
-# is therefore counted afresh on every kernel, stock too, as the least of this many times.
-CLOSER_LOOKS = 6
+# is therefore counted afresh on every kernel, stock too, as the least of several runs. They
+# are in several boots, as a case keeps reusing the pages that it first happens to get.
+CLOSER_BOOTS, CLOSER_LOOKS = 3, 2
 # Stock's own counts differ from boot to boot, as ticks and RCU fall: by two, and by one more
 # in this many instructions.
 NOISE_PERIOD = {HOLDS: 1_000_000, ATOMICS: 1_000_000, IPIS: 4_000_000}
@@ -84,7 +85,8 @@ GROUPS = [
         *sized([Case("exit"), Case("dontneed")], *SMALL, LARGE),
         # A drain of a per-CPU list more or less is a twelfth of these.
         Case("exit", mib=16, repeats=7), Case("dontneed", mib=16, repeats=7),
-        *sized([Case("grow-pool", "hugetlb")], SMALL[1], LARGE),
+        # It has so few atomics that those of RCU and the ticks can be a fifth of them.
+        *(Case("grow-pool", "hugetlb", mib, repeats=7) for mib in (SMALL[1], LARGE)),
         *sized([Case("threaded"), Case("exit", "thp"), Case("exit", "memfd"),
                 Case("punch-again", "memfd")], LARGE),
     ], groups.TMPFS, 2048, STEADY, far_mib=1024),
@@ -199,7 +201,9 @@ def measure_closely(group: Group) -> dict[str, dict[str, Counts]]:
         closer = replace(group, title=f"{len(doubtful)} of those closely",
                          cases=[case for case in doubtful for _ in range(CLOSER_LOOKS)])
         for mode in found:
-            found[mode] |= measure(closer, mode)
+            boots = [measure(closer, mode) for _ in range(CLOSER_BOOTS)]
+            found[mode] |= {case: {column: min(one[case][column] for one in boots)
+                                   for column in COLUMNS} for case in boots[0]}
     return found
 
 

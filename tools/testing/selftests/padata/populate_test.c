@@ -208,7 +208,7 @@ static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 		char byte;
 
 		cgroup_enter(self->cgroup);
-		for (size_t at = 0; pread(fd, &byte, 1, at) == 1; at += 64 * 1024)
+		for (size_t at = 0; pread(fd, &byte, 1, at) == 1; at += PAGE)
 			;
 		child_pause(&child);
 		must(!try_populate(mem, size) && resident(mem, size) == size, "populating");
