@@ -68,11 +68,11 @@ class Boot:
 
     @property
     def console_log(self) -> Path:
-        return LOGS / f"{self.name}.console.log"
+        return LOGS / f"{self.name}{arch.current().suffix}.console.log"
 
     @property
     def output_log(self) -> Path:
-        return LOGS / f"{self.name}.output.log"
+        return LOGS / f"{self.name}{arch.current().suffix}.output.log"
 
     def failure(self, cause: str) -> Failure:
         return Failure(f"guest {self.name} {cause}\n"
