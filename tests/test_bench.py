@@ -100,8 +100,7 @@ def test_a_closer_look_treats_every_kernel_alike(monkeypatch, second, faulty):
 
     monkeypatch.setattr(regressions, "measure", measure)
     found = regressions.measure_closely(Group("", [Case("munmap"), Case("exit")]))
-    assert asked[len(found):] == [(mode, ["exit"] * regressions.CLOSER_LOOKS)
-                                  for mode in found for _ in range(regressions.CLOSER_BOOTS)]
+    assert asked[len(found):] == [(mode, ["exit"] * regressions.CLOSER_LOOKS) for mode in found]
     case = str(Case("exit"))
     assert any(regressions.faults(case, OFF, found[STOCK][case], found[OFF][case])) == faulty
 

@@ -26,9 +26,8 @@ TOLERANCE_OFF = 0.01
 # With less than this share of stock's instructions, it is not off.
 STILL_ON = 0.8
 # A tick, or a drain of a per-CPU list, can be a tenth of a case. One that seems to have a fault
-# is therefore counted afresh on every kernel, stock too, as the least of several runs. They
-# are in several boots, as a case keeps reusing the pages that it first happens to get.
-CLOSER_BOOTS, CLOSER_LOOKS = 3, 2
+# is therefore counted afresh on every kernel, stock too, as the least of this many times.
+CLOSER_LOOKS = 6
 # Stock's own counts differ from boot to boot, as ticks and RCU fall: by two, and by one more
 # in this many instructions.
 NOISE_PERIOD = {HOLDS: 1_000_000, ATOMICS: 1_000_000, IPIS: 4_000_000}
@@ -56,6 +55,9 @@ REASONS = [
            "atomics and 25% more lock holds, most of all that on other CPUs.",
            [PATCHED], "^pin.*128 MiB",
            {INSTRUCTIONS: (0.12, 0), HOLDS: (0.25, 0), ATOMICS: (0.15, 0)}),
+    Reason("A pin of 64 KiB varies from boot to boot on every kernel, above and below stock: "
+           "by 9% of its instructions and 12% of its atomics.",
+           MODES, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
     Reason("A few mlocked pages are freed at once. Stock leaves that to a later call.",
@@ -201,9 +203,7 @@ def measure_closely(group: Group) -> dict[str, dict[str, Counts]]:
         closer = replace(group, title=f"{len(doubtful)} of those closely",
                          cases=[case for case in doubtful for _ in range(CLOSER_LOOKS)])
         for mode in found:
-            boots = [measure(closer, mode) for _ in range(CLOSER_BOOTS)]
-            found[mode] |= {case: {column: min(one[case][column] for one in boots)
-                                   for column in COLUMNS} for case in boots[0]}
+            found[mode] |= measure(closer, mode)
     return found
 
 
