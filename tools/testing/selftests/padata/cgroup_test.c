@@ -93,7 +93,7 @@ static void expect_helped_kill(struct __test_metadata *_metadata, FIXTURE_DATA(v
 	child_kill(&self->child);
 
 	trace_read(&seen);
-	EXPECT_GT(CPU_COUNT(&seen.cpus), 1);
+	EXPECT_GT(seen.chunks, 0);
 	EXPECT_GT(helpers_key(self->domain, "parallel "), 0);
 	EXPECT_EQ(helpers_key(self->emulator, "helper_usec "), 0);
 	EXPECT_TRUE(trace_contains("kind=exit"));

@@ -627,9 +627,15 @@ static void *populate_endlessly(void *unused)
 	return NULL;
 }
 
+/* A rescue can come before the writer does, and the CPUs then get no more helpers. */
+static long boosts(void)
+{
+	return padata_stat("loans") + padata_stat("rescues");
+}
+
 TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 {
-	long loans, usec = padata_stat("helper_usec");
+	long before, usec = padata_stat("helper_usec");
 	pthread_t thread;
 	struct child hog;
 
@@ -644,7 +650,7 @@ TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 
 	ASSERT_EQ(pthread_create(&thread, NULL, populate_endlessly, NULL), 0);
 	EXPECT_TRUE(helpers_have_started(usec));
-	loans = padata_stat("loans");
+	before = boosts();
 	child_resume(&hog);
 	child_await_pause(&hog);
 
@@ -652,9 +658,9 @@ TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 	do {
 		usec = padata_stat("helper_usec");
 		take_mmap_lock_for_write();
-	} while (padata_stat("loans") == loans && !stop && helpers_have_started(usec));
+	} while (boosts() == before && !stop && helpers_have_started(usec));
 	EXPECT_FALSE(stop);
-	EXPECT_GT(padata_stat("loans"), loans);
+	EXPECT_GT(boosts(), before);
 
 	kill(hog.pid, SIGKILL);
 	child_wait(&hog);
