@@ -12,8 +12,9 @@ from .series import git
 CONFIGS = ROOT / "harness/configs"
 
 FRAGMENTS = {
-    "bench": ["guest", "x86_64", "devices", "pcrypt", "servers"],
-    "debug": ["guest", "x86_64", "devices", "stress", "debug", "resctrl"],
+    "bench": ["guest", "x86_64", "devices", "pcrypt", "servers", "pins"],
+    "debug": ["guest", "x86_64", "devices", "stress", "debug", "resctrl", "pins", "vdpa",
+              "accounts"],
     "races": ["guest", "x86_64", "devices", "stress", "races"],
     "debug-arm64": ["guest", "arm64", "stress", "debug"],
     "debug-arm64-64k": ["guest", "arm64", "stress", "debug", "64k"],

@@ -16,6 +16,9 @@ CHECKPATCH_IGNORES = [
     "FILE_PATH_CHANGES",  # MAINTAINERS is updated, mostly through patterns.
 ]
 
+# checkpatch knows upstream's SetPageFoo(), but takes __SetPageFoo() for a name of ours.
+UPSTREAM_NAMES = r"CAMELCASE: Avoid CamelCase: <__SetPage(Buddy|Reserved)>$"
+
 INCLUDED_BY = {"kernel/sched/helper.c": "kernel/sched/build_utility.c",
                "mm/page_alloc_batch.c": "mm/page_alloc.c"}
 
@@ -34,10 +37,12 @@ def checkpatch() -> None:
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=env)
 
-    # checkpatch knows upstream's SetPageFoo(), but takes __SetPageFoo() for a name of ours.
-    camel = [path for path in patches if re.search(r"^\+.*\b__SetPage", path.read_text(), re.M)]
-    output([*command, *(path for path in patches if path not in camel)], cwd=tree.PATCHED, env=env)
-    output([*command, "--ignore=CAMELCASE", *camel], cwd=tree.PATCHED, env=env)
+    try:
+        output([*command, *patches], cwd=tree.PATCHED, env=env)
+    except Failure as failure:
+        reports = re.findall(r"^.*: (?:CHECK|WARNING|ERROR):.*", str(failure), re.M)
+        if not reports or not all(re.search(UPSTREAM_NAMES, report) for report in reports):
+            raise
     # These are programs for user space, which has other names, functions and types.
     output([*command, "--ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS,ARRAY_SIZE",
             "--ignore=PREFER_KERNEL_TYPES,CAMELCASE",

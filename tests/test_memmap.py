@@ -111,6 +111,11 @@ HANDOVER = """
     fi
 """
 
+def all_free(cma_bytes):
+    """arm64 takes a DMA pool out of the area."""
+    return rf"^ +{'nr_free_cma' if X86 else 'cma'} +{cma_bytes // PAGE}$"
+
+
 MOVABLE = f"movablecore={768 * SCALE}M"
 # The holes are not aligned to anything. Only x86 can have some with no memory at all.
 HOLES = (f"reserve_mem={5 * PAGE}:{64 * SCALE}M:a reserve_mem={9 * MIB + PAGE}:{256 * SCALE}M:b "
@@ -119,13 +124,13 @@ ABSENT = area(768, 128 * X86)
 CMA = area(320, 34) if SCALE == 1 else area(1536, 512)
 LAYOUTS = {
     "holes": Layout(f"{MOVABLE} {HOLES} cma={len(CMA)}@{CMA.start:#x}", absent=ABSENT, cma=CMA,
-                    signs=(rf"^ +cma +{len(CMA) // PAGE}$",), below=64 * MIB * SCALE),
+                    signs=(all_free(len(CMA)),), below=64 * MIB * SCALE),
     "mirror": Layout(f"kernelcore=mirror {HOLES}", absent=ABSENT, early=mirror_node_0,
                      memoryless=True, signs=(rf"start_pfn: +{NODE // PAGE}$",)),
     "handover": Layout(f"{MOVABLE} kho=on kho_scratch=512M,1G,{256 * SCALE}M", setup=HANDOVER,
                        signs=("found kexec handover data", r"Movable, type +CMA.* [1-9]\d* $")),
     "large-cma": Layout(f"movablecore=3G cma=2G@{area(1024, 0).start:#x}", 4096,
-                        cma=area(1024, 2048), signs=(rf"^ +cma +{2048 * MIB // PAGE}$",)),
+                        cma=area(1024, 2048), signs=(all_free(2048 * MIB),)),
 }
 # With 64 KiB pages, a gigantic page is 16 GiB.
 if SCALE == 1:
