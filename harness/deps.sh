@@ -5,12 +5,13 @@ set -eu
 packages=(python3 git)
 source=(xz-utils debian-archive-keyring ca-certificates)
 build=(gcc libc6-dev make flex bison bc perl libelf-dev lz4 ccache)
-boot=(busybox-static cpio)
+rdma=(pkgconf libibverbs-dev)
+boot=(busybox-static cpio iproute2 "${rdma[@]}")
 deb=(build-essential debhelper kmod libdw-dev libssl-dev rsync pahole zstd uuid-dev)
 
 case $1 in
 apply) ;;
-teardown) packages+=(gcc libc6-dev) ;;
+teardown) packages+=(gcc libc6-dev "${rdma[@]}") ;;
 patches | tree | save | discard) packages+=("${source[@]}") ;;
 lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf python3-ply python3-git) ;;
 deb) packages+=("${source[@]}" "${build[@]}" "${deb[@]}") ;;

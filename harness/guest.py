@@ -36,6 +36,18 @@ VFIO = """
     export PADATA_TEST_VFIO=0000:00:04.0
     echo 1234 11e8 >/sys/bus/pci/drivers/vfio-pci/new_id
 """
+# These need programs.iproute2(), whose libraries are in /bin like every program.
+SOFT_ROCE = """
+    [ -e /sys/class/net/dummy0 ] || ip link add dummy0 type dummy
+    ld-linux-x86-64.so.2 --library-path /bin /bin/rdma link add rxe0 type rxe netdev dummy0
+"""
+VDPA = """
+    ld-linux-x86-64.so.2 --library-path /bin /bin/vdpa dev add name vdpa0 mgmtdev vdpasim_blk
+    export PADATA_TEST_VDPA=/dev/vhost-vdpa-0
+"""
+# Unless it is told so, the simulator pins nothing, and forgets all but 2,048 ranges.
+VDPA_CMDLINE = "vdpa_sim.use_va=0 vdpa_sim.max_iotlb_entries=1000000"
+
 # QEMU refuses to turn on XSAVE, which protection keys need, without XSAVEOPT.
 NEWER_CPU = ("-cpu", "qemu64,+pdpe1gb,+xsave,+xsaveopt,+pku")
 

@@ -20,7 +20,7 @@ CHECKPATCH_IGNORES = [
 UPSTREAM_NAMES = r"CAMELCASE: Avoid CamelCase: <__SetPage(Buddy|Reserved)>$"
 
 INCLUDED_BY = {"kernel/sched/helper.c": "kernel/sched/build_utility.c",
-               "mm/page_alloc_batch.c": "mm/page_alloc.c"}
+               "mm/page_alloc_batch.c": "mm/page_alloc.c", "mm/rmqueue_batch.c": "mm/page_alloc.c"}
 
 
 def files(*patterns: str) -> list[str]:

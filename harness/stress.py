@@ -45,9 +45,10 @@ def run(name: str, seed: int, seconds: int) -> str:
     built = kernel.build(config)
     step(f"Stressing the {config} kernel ({name}) for {seconds} s with seed {seed}")
     job = (f"SEED={seed} DURATION={seconds}\n" + guest.SWAP + guest.DISK + guest.VFIO
-           + SCRIPT.read_text())
+           + (guest.SOFT_ROCE + guest.VDPA if config == "debug" else "") + SCRIPT.read_text())
     boot = guest.Boot(f"stress-{name}", built, NODES, job,
-                      f"movablecore=640M {PMEM} {cmdline}", [programs.worker()],
+                      f"movablecore=640M {PMEM} {guest.VDPA_CMDLINE} {cmdline}",
+                      [programs.worker(), *programs.iproute2()],
                       qemu_args=guest.VFIO_MACHINE, timeout=seconds + 900,
                       tolerated="BUG: KCSAN")
     try:

@@ -9,6 +9,7 @@
 #include <linux/jump_label.h>
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
+#include <linux/mm_inline.h>
 #include <linux/rmap.h>
 #include <linux/swap.h>
 #include <linux/userfaultfd_k.h>
@@ -34,6 +35,28 @@ static inline unsigned long folio_memcg_data(const struct folio *folio)
 static inline bool folios_share_stats(const struct folio *a, const struct folio *b)
 {
 	return folio_memcg_data(a) == folio_memcg_data(b) && folio_nid(a) == folio_nid(b);
+}
+
+/* Add @nr pages, or take them away, in the counters of the list that @folio is on. */
+static inline void lruvec_count_pages(struct lruvec *lruvec, struct folio *folio, long nr)
+{
+	enum lru_list lru = folio_lru_list(folio);
+	int zone = folio_zonenum(folio);
+
+#ifdef CONFIG_LRU_GEN
+	int gen = folio_lru_gen(folio);
+
+	if (gen >= 0) {
+		long *size = &lruvec->lrugen.nr_pages[gen][folio_is_file_lru(folio)][zone];
+
+		WRITE_ONCE(*size, *size + nr);
+		if (lru_gen_is_active(lruvec, gen))
+			lru += LRU_ACTIVE;
+		__update_lru_size(lruvec, lru, zone, nr);
+		return;
+	}
+#endif
+	update_lru_size(lruvec, lru, zone, nr);
 }
 
 #ifdef CONFIG_MMU
@@ -77,6 +100,8 @@ void flush_rmaps_batched(struct encoded_page **pages, unsigned int nr, struct vm
 
 #endif /* CONFIG_MMU */
 
+int mem_cgroup_charge_run(struct folio **folios, unsigned int nr, unsigned int stride,
+			  struct mm_struct *mm, gfp_t gfp);
 void mem_cgroup_uncharge_run(struct obj_cgroup *objcg, int nid, unsigned int nr_folios,
 			     unsigned long nr_pages);
 void free_zone_folios(struct folio **folios, unsigned int nr);

@@ -28,28 +28,6 @@ unsigned int release_bulk_min_pages __read_mostly = 4;
 #define LRU_LIST_FLAGS		(BIT(PG_lru) | BIT(PG_active) | BIT(PG_unevictable) |	\
 				 BIT(PG_swapbacked) | LRU_GEN_MASK)
 
-/* Take @nr pages that are on the same list as @folio out of the counters. */
-static void lruvec_sub_pages(struct lruvec *lruvec, struct folio *folio, long nr)
-{
-	enum lru_list lru = folio_lru_list(folio);
-	int zone = folio_zonenum(folio);
-
-#ifdef CONFIG_LRU_GEN
-	int gen = folio_lru_gen(folio);
-
-	if (gen >= 0) {
-		long *size = &lruvec->lrugen.nr_pages[gen][folio_is_file_lru(folio)][zone];
-
-		WRITE_ONCE(*size, *size - nr);
-		if (lru_gen_is_active(lruvec, gen))
-			lru += LRU_ACTIVE;
-		__update_lru_size(lruvec, lru, zone, -nr);
-		return;
-	}
-#endif
-	update_lru_size(lruvec, lru, zone, -nr);
-}
-
 /*
  * Delete the first folio and those after it that are on the same list, and
  * return how many. They have no references and are not mapped, so under the
@@ -81,7 +59,7 @@ static unsigned int lruvec_del_run(struct lruvec *lruvec, struct folio **folios,
 			list_del(&folio->lru);
 	}
 
-	lruvec_sub_pages(lruvec, first, nr_pages);
+	lruvec_count_pages(lruvec, first, -nr_pages);
 	first->flags.f &= ~clear;
 	if (listed)
 		list_del(&first->lru);

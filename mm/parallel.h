@@ -152,6 +152,47 @@ static inline long populate_parallel(struct mm_struct *mm, unsigned long start,
 	return __populate_parallel(mm, start, end, gup_flags, locked);
 }
 
+long __get_user_pages(struct mm_struct *mm, unsigned long start, unsigned long nr_pages,
+		      unsigned int gup_flags, struct page **pages, int *locked);
+void __prefault_for_pin(struct mm_struct *mm, unsigned long start, unsigned long nr_pages,
+			bool write, bool held);
+
+/* If @locked, mmap_lock is held and stays so. */
+static inline void populate_for_pin(struct mm_struct *mm, unsigned long start,
+				    unsigned long nr_pages, unsigned int gup_flags, int locked)
+{
+	if (populate_is_large(nr_pages) && !(gup_flags & (FOLL_NOFAULT | FOLL_NOWAIT)))
+		__prefault_for_pin(mm, start, nr_pages, gup_flags & FOLL_WRITE, locked);
+}
+
+/* Adding a page to a file is about an eighth of the work of zeroing it. */
+static inline unsigned long shmem_fill_work(struct shmem_fill *fill, unsigned long nr_pages)
+{
+	return fill->zeroed || want_init_on_alloc(0) ? nr_pages : nr_pages / 8;
+}
+
+pgoff_t __shmem_fill_parallel(struct shmem_fill *fill, pgoff_t start, pgoff_t end);
+
+/* For a hole whose ends are aligned to a batch. Returns the index up to which it is filled. */
+static inline pgoff_t shmem_fill_parallel(struct shmem_fill *fill, pgoff_t start, pgoff_t end)
+{
+	if (fill->alone || start >= end || !populate_is_large(shmem_fill_work(fill, end - start)))
+		return start;
+
+	return __shmem_fill_parallel(fill, start, end);
+}
+
+void __hugetlb_memfd_parallel(struct file *memfd, loff_t start, loff_t last,
+			      unsigned int max_folios);
+
+/* Before memfd_pin_folios() of a hugetlb file. */
+static inline void hugetlb_memfd_parallel(struct file *memfd, loff_t start, loff_t last,
+					  unsigned int max_folios)
+{
+	if (IS_ENABLED(CONFIG_HUGETLBFS) && populate_is_large(((last - start) >> PAGE_SHIFT) + 1))
+		__hugetlb_memfd_parallel(memfd, start, last, max_folios);
+}
+
 void clear_contig_highpages(struct page *page, unsigned long addr, unsigned int nr_pages);
 bool __folio_zero_parallel(struct folio *folio, unsigned long addr);
 

@@ -9,8 +9,10 @@ import pytest
 from harness import arch, guest
 from harness.guest import Node
 
-# With 64 KiB pages, a small node is done before a helper can start.
-GIB = 8192 if arch.current() == arch.ARM64_64K else 1024
+# With 64 KiB pages, a small node is done before a helper's CPU has had its turn. KASAN's
+# shadow limits the size, so the turns are made shorter too.
+GIB, TURNS, CMA = ((8192, ("-icount", "shift=3"), "16G@8G") if arch.current() == arch.ARM64_64K
+                   else (1024, (), "1G@1536M"))
 TOPOLOGIES = {
     "plain": (Node(2, 3 * GIB // 2), Node(2, 5 * GIB // 2)),
     # Node 1 has no memory, and nodes 2 and 3 have no CPUs.
@@ -37,7 +39,7 @@ def boot(steady_machine):
         result = guest.run(steady_machine(
             re.sub(r"\W+", "-", f"boot-{topology}-{value}-{more}"),
             "echo 1 >/proc/sys/vm/stat_refresh; cat /proc/zoneinfo /proc/meminfo",
-            nodes=TOPOLOGIES[topology], cmdline=f"{parameter} {more}"))
+            nodes=TOPOLOGIES[topology], cmdline=f"{parameter} {more}", qemu_args=TURNS))
 
         lines = re.findall(r"node (\d) deferred init: [1-9]\d* pages, (\d+) threads, \d+ us$",
                            result.console, re.M)
@@ -115,8 +117,8 @@ def steps(steady_machine):
         result = guest.run(steady_machine(
             re.sub(r"\W+", "-", f"steps-{options}"), "cat /sys/kernel/tracing/trace",
             nodes=(Node(2, 3 * GIB), Node(2, 5 * GIB // 2 + 1024)),
-            qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else (),
-            cmdline=f"{LARGE_PAGES} cma=1G@1536M trace_event=padata_job_start,padata_job_end "
+            qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else TURNS,
+            cmdline=f"{LARGE_PAGES} cma={CMA} trace_event=padata_job_start,padata_job_end "
                     f"{options}"))
         kinds, threads = {}, {}
         # This early, the trace cannot hash a job's address.

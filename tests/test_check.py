@@ -13,7 +13,7 @@ CASES = {
     "device_test": "device.notifier_sees_exactly_the_range",
     "fairness_test": "fair.time_is_in_cpu_stat",
     "file_test": "mapped.tmpfs.dirty",
-    "hugetlb_test": "fallocate.zeroes_only_what_is_new",
+    "hugetlb_test": "filled_pool.zeroes_only_what_is_new",
     "oom_test": "victim.is_helped",
     "pin_test": "pin.type1.sigkill",
     "populate_test": "prefault.populate_write",

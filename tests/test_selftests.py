@@ -28,16 +28,27 @@ EXT4 = guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1"
 SMT = ("-smp", "threads=2") + (("-cpu", "qemu64,vendor=GenuineIntel,+rdrand")
                                if arch.current() == arch.X86_64 else ())
 
+FAIL_ANY_ALLOCATION = """
+    cd /sys/kernel/debug/fail_page_alloc
+    echo 0 | tee verbose min-order ignore-gfp-wait ignore-gfp-highmem >/dev/null
+    echo 0 | tee ../failslab/verbose ../failslab/ignore-gfp-wait >/dev/null
+"""
+
 SETUP = {
+    "fault_test": FAIL_ANY_ALLOCATION,
+    "longterm_test": guest.SOFT_ROCE + guest.VDPA,
+    "tmpfs_test": guest.SWAP,
     "device_test": DAX,
     "memmap_test": DAX,
     "hugetlb_test": "mount -o remount,memory_hugetlb_accounting /sys/fs/cgroup",
-    "pin_test": guest.VFIO,
+    "pin_test": guest.VFIO + "echo 32 >/proc/sys/vm/nr_hugepages",
     "populate_test": guest.SWAP + EXT4,
     "file_test": guest.SWAP + EXT4,
     "unmap_test": guest.SWAP,
 }
 MACHINES = {
+    "fault_test": {"cmdline": "init_on_alloc=0"},
+    "longterm_test": {"cmdline": guest.VDPA_CMDLINE},
     "device_test": {"cmdline": "memmap=128M!1G"},
     "memmap_test": {"cmdline": "memmap=4G!4G", "nodes": (Node(2, 1536), Node(2, 6144))},
     "pin_test": {"qemu_args": guest.VFIO_MACHINE},
@@ -50,17 +61,22 @@ MACHINES = {
     "zeroing_test": {"cmdline": "init_on_free=1", "nodes": (Node(2, 512), Node(2, 512))},
 }
 
-# QEMU's arm64 machine is given no persistent memory, IOMMU or protection keys.
+# QEMU's arm64 machine is given no persistent memory, IOMMU or protection keys, and its kernel
+# has no hugetlb cgroup, nor the drivers that pin.
 LEFT_OUT = {}
 if arch.current() != arch.X86_64:
     NAMES.remove("memmap_test")
-    LEFT_OUT = {"device_test": " -T dax", "populate_test": " -T protection_key"}
+    LEFT_OUT = {"device_test": " -T dax", "populate_test": " -T protection_key",
+                "longterm_test": " -V io_uring -V rdma -V vdpa",
+                "hugetlb_test": " -T map_populate -T populate_without_a_reservation"
+                                " -T populate_up_to_the_limit -T pin"}
+    del SETUP["longterm_test"]
     del SETUP["device_test"], MACHINES["device_test"], MACHINES["populate_test"]
     del MACHINES["hugetlb_test"]["qemu_args"]
 
 # The others count on a page table that maps less than they do, and here it maps 512 MiB.
 if arch.current() == arch.ARM64_64K:
-    NAMES = ["populate_test"]
+    NAMES = ["populate_test", "fault_test"]
     MACHINES["populate_test"] = {"nodes": (Node(2, 4096), Node(2, 4096)),
                                  "cmdline": "init_on_alloc=0"}
     LOWER_THE_FLOOR = LOWER_THE_FLOOR.replace("1536", "256")
@@ -69,7 +85,8 @@ if arch.current() == arch.ARM64_64K:
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(steady_machine, selftests, name):
     job = "\n".join([LOWER_THE_FLOOR, SETUP.get(name, ""), name + LEFT_OUT.get(name, "")])
-    boot = steady_machine(name, job, programs=[selftests[name]], timeout=900,
+    tools = programs.iproute2() if "ld-linux" in job else []
+    boot = steady_machine(name, job, programs=[selftests[name], *tools], timeout=900,
                           **MACHINES.get(name, {}))
     assert ktap.passed(guest.run(boot).output)
 

@@ -19,6 +19,8 @@ CMDLINES = {
     SYSCTLS_OFF: "sysctl.vm.batch_pages=0 sysctl.vm.unmap_threads=1 sysctl.vm.populate_threads=1",
     BOOTED_OFF: "mm_parallel=off",
 }
+# What the emulator counts for zeroing a page: one instruction for each word.
+ZEROING = 512
 THP = "/sys/kernel/mm/transparent_hugepage"
 
 IN_A_CGROUP = """
@@ -94,15 +96,18 @@ class Group:
     qemu_args: Sequence[str] = ()
     # The memory of a second node, which has no CPUs.
     far_mib: int = 0
+    # Leave the zeroing of each page out of the instructions, unless it is only preallocated.
+    net: bool = False
 
     def boot(self, which: str, cpus: int, built: Path | None = None) -> guest.Boot:
         job = IN_A_CGROUP + self.first + "".join(case.script() for case in self.cases)
         nodes = [guest.Node(cpus, self.mib or int(max(case.mib for case in self.cases)) + 1536),
                  *([guest.Node(0, self.far_mib)] if self.far_mib else [])]
+        tools = programs.iproute2() if guest.SOFT_ROCE in job else []
         return guest.Boot(
             f"bench-{which.replace(' ', '-')}",
             built or kernel.build("bench", which in (STOCK, CONTROL)), nodes, job,
-            f"quiet {CMDLINES.get(which, '')} {self.cmdline}", [programs.teardown()],
+            f"quiet {CMDLINES.get(which, '')} {self.cmdline}", [programs.teardown(), *tools],
             qemu_args=self.qemu_args, timeout=300 + 60 * job.count("teardown"))
 
     def measure(self, kernels: Sequence[str], runs: int, icount: bool = False
@@ -146,7 +151,8 @@ class Group:
         counts = self.measure((STOCK, PATCHED), 1, icount=True)
 
         def row(case: Case) -> list[str]:
-            stock, patched = (counts[case, which].wall[0] * 1e6 / case.units
+            aside = ZEROING if self.net and case.operation != "fallocate" else 0
+            stock, patched = (counts[case, which].wall[0] * 1e6 / case.units - aside
                               for which in (STOCK, PATCHED))
             return [str(case), figure(stock), figure(patched), f"{stock / patched:.2f}x"]
 

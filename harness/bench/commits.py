@@ -25,11 +25,16 @@ CASES = {str(case): replace(group, cases=[case]) for group, cases in [
     (PLAIN, [*(Case("exit", memory, MIB) for memory in ("4k", "scattered", "memfd", "mlocked")),
              Case("munmap", "dirty-file", MIB), Case("dontneed", mib=MIB),
              Case("munmap", "thp", MIB, folio_kib=16), Case("munmap", "thp"),
-             Case("populate", mib=MIB)]),
+             Case("populate", mib=MIB), Case("populate-again", mib=MIB),
+             Case("populate", "memfd", MIB), Case("fallocate", "memfd", MIB),
+             Case("grow-pool", "hugetlb", MIB)]),
     (replace(PLAIN, cmdline="init_on_free=1"), [Case("shrink-pool", "hugetlb", MIB)]),
-    (PLAIN, [Case("grow-pool", "hugetlb", MIB)]),
     (VFIO, [Case("pin", mib=MIB), Case("kill-pinned", mib=MIB)]),
-    (HUGE, [Case("fallocate", "hugetlb", MIB), Case("fallocate-1g", "hugetlb")]),
+    (replace(PLAIN, first=guest.SOFT_ROCE), [
+        Case(f"{operation}-{driver}", mib=MIB)
+        for operation in ("pin", "kill-pinned") for driver in ("io_uring", "rdma")]),
+    (HUGE, [Case("fallocate", "hugetlb", MIB), Case("populate", "hugetlb", MIB),
+            Case("fallocate-1g", "hugetlb")]),
     (groups.TIMED["pmem"], [Case("enable-pmem", mib=8192)]),
 ] for case in cases}
 # The memory of each node. Only the first has CPUs.

@@ -48,6 +48,15 @@ FOUR_K = [Case("munmap"), Case("exit"), Case("munmap", "scattered"), Case("exit"
           Case("munmap", mglru=False), Case("munmap", "scattered", mglru=False)]
 FILES = ("clean-file", "dirty-file", "copied-file")
 
+DRIVERS = guest.VFIO + guest.SOFT_ROCE
+
+
+def pins(operation: str) -> list[Case]:
+    return [Case(operation, setup="unset IOMMUFD", note="type 1"),
+            Case(operation, setup="export IOMMUFD=1", note="iommufd"),
+            Case(f"{operation}-io_uring"), Case(f"{operation}-rdma")]
+
+
 COUNTED = {
     "work": Group("Giving memory back", [
         Case("small-map", repeats=9, name="64 KiB map and unmap", operations=200),
@@ -62,15 +71,24 @@ COUNTED = {
         Case("exit", "many-vmas", 1000), Case("munmap", "mlocked"), Case("dontneed"),
         *(Case("munmap", file) for file in FILES),
     ], mib=11 * 1024, far_mib=1024),
-    "small": Group("Taking memory", [
+    "small": Group("Taking a little memory", [
         Case("small-map", repeats=9, name="populating 64 KiB", operations=200),
         Case("small-pin", mib=16, repeats=9, name="pinning 64 KiB", operations=200),
         Case("small-pin", mib=16, repeats=9, setup="export IOMMUFD=1",
              name="pinning 64 KiB, iommufd", operations=200),
         Case("fallocate", "hugetlb", 2, repeats=9, name="fallocate of 2 MiB"),
         Case("enable-pmem", mib=128, repeats=9, name="enabling 128 MiB of pmem"),
-        Case("populate", mib=256),
+        *(Case(operation, memory, 1 / 256, repeats=9, name=name) for operation, memory, name in (
+            ("populate", "4k", "populating a page"), ("pin-io_uring", "4k", "registering a page"),
+            ("fallocate", "memfd", "fallocate of a page"))),
     ], guest.VFIO + FSDAX, 4096, "memmap=128M!4G hugepages=1", guest.VFIO_MACHINE),
+    # With init_on_alloc, stock zeroes shared memory twice.
+    "taking": Group("Taking memory, its zeroing aside", [
+        *(Case("populate", memory) for memory in ("4k", "interleaved", "mlocked", "memfd")),
+        Case("fallocate", "memfd"), *pins("pin"), Case("pin-io_uring", "memfd"),
+    ], DRIVERS, 4096, "init_on_alloc=0", guest.VFIO_MACHINE, far_mib=1024, net=True),
+    "unpinning": Group("Killed with its memory pinned", pins("kill-pinned"), DRIVERS,
+                       qemu_args=guest.VFIO_MACHINE),
 }
 
 TIMED = {
@@ -114,13 +132,11 @@ TIMED = {
     ], cmdline="init_on_free=1"),
     "prefault": Group("Populating", [
         *(Case("populate", memory) for memory in ("4k", "thp", "mlocked", "memfd")),
-        Case("grow-pool", "hugetlb", repeats=3),
+        Case("fallocate", "memfd"), Case("grow-pool", "hugetlb", repeats=3),
+        Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
     ], TOUCH + WARM_UP),
-    "pin": Group("VFIO", [
-        Case(operation, setup=setup, note=name)
-        for name, setup in (("type 1", ""), ("iommufd", "export IOMMUFD=1"))
-        for operation in ("pin", "kill-pinned")
-    ], guest.VFIO + TOUCH + WARM_UP, qemu_args=guest.VFIO_MACHINE),
+    "pin": Group("Long-term pins", [*pins("pin"), *pins("kill-pinned")],
+                 DRIVERS + TOUCH + WARM_UP, qemu_args=guest.VFIO_MACHINE),
     "hugetlbfs": Group("hugetlbfs", [
         Case("fallocate", "hugetlb", repeats=5), Case("fallocate-1g", "hugetlb", repeats=5),
     ], mib=6144, cmdline="hugepagesz=1G hugepages=1 hugepagesz=2M hugepages=512",

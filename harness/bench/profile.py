@@ -94,7 +94,8 @@ def parse(printed: str, symbols: Symbols) -> list[Profile]:
 
 def windows(boot: guest.Boot, window: tuple[str, str] = WINDOW, cuts: Sequence[str] = ()
             ) -> list[Profile]:
-    """Profile a guest each time it gets from one function, of the kernel or a program, to another.
+    """Profile a guest each time it gets from one function, of the kernel or its first
+    program, to another.
 
     A window is cut in two wherever it reaches one of the cuts.
 
@@ -102,7 +103,7 @@ def windows(boot: guest.Boot, window: tuple[str, str] = WINDOW, cuts: Sequence[s
     QEMU 10 tells a plugin which one translated it, so by_cpu is right only in sum.
     """
     symbols = Symbols("".join(output(["nm", "--defined-only", binary])
-                              for binary in (boot.kernel / "vmlinux", *boot.programs)))
+                              for binary in (boot.kernel / "vmlinux", *boot.programs[:1])))
     # QEMU 9 refuses the first version of the interface.
     version = 2 if qemu.version(qemu.program()) >= (9, 0) else 1
     plugin = programs.build("programs/profiler", flags=(

@@ -51,10 +51,6 @@ REASONS = [
            [PATCHED], JOBS, {HOLDS: (0, 300), ATOMICS: (0, 500), IPIS: (0, 16)}),
     Reason("In a large unmap, a helper's TLB flush interrupts the caller: one IPI for 64 MiB.",
            [PATCHED], "munmap, 4k, 4 GiB", {IPIS: (0, 64)}),
-    Reason("A pin walks again what helpers have faulted in: 12% more instructions, 15% more "
-           "atomics and 25% more lock holds, most of all that on other CPUs.",
-           [PATCHED], "^pin.*128 MiB",
-           {INSTRUCTIONS: (0.12, 0), HOLDS: (0.25, 0), ATOMICS: (0.15, 0)}),
     Reason("A pin of 64 KiB varies from boot to boot on every kernel, above and below stock: "
            "by 9% of its instructions and 12% of its atomics.",
            MODES, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
@@ -71,9 +67,9 @@ KINDS = [Case("munmap", memory) for memory in (
     Case("munmap", memory, folio_kib=kib) for memory in ("thp", "memfd") for kib in (16, 64)]
 
 
-def sized(cases: Sequence[Case], *sizes: float) -> list[Case]:
+def sized(cases: Sequence[Case], *sizes: float, repeats: int = 0) -> list[Case]:
     """An interrupt is much of a small case, so that counts as the least of several runs."""
-    return [replace(case, mib=mib, repeats=5 if mib <= 2 else 2 if mib <= 16 else 1)
+    return [replace(case, mib=mib, repeats=repeats or (5 if mib <= 2 else 1))
             for case in cases for mib in sizes]
 
 
@@ -86,9 +82,9 @@ GROUPS = [
         *sized(KINDS, *SMALL, LARGE),
         *sized([Case("exit"), Case("dontneed")], *SMALL, LARGE),
         # A drain of a per-CPU list more or less is a twelfth of these.
-        Case("exit", mib=16, repeats=7), Case("dontneed", mib=16, repeats=7),
+        *sized([Case("exit"), Case("dontneed")], 16, repeats=7),
         # It has so few atomics that those of RCU and the ticks can be a fifth of them.
-        *(Case("grow-pool", "hugetlb", mib, repeats=7) for mib in (SMALL[1], LARGE)),
+        *sized([Case("grow-pool", "hugetlb")], SMALL[1], LARGE, repeats=7),
         *sized([Case("threaded"), Case("exit", "thp"), Case("exit", "memfd"),
                 Case("punch-again", "memfd")], LARGE),
     ], groups.TMPFS, 2048, STEADY, far_mib=1024),
@@ -96,14 +92,15 @@ GROUPS = [
         *sized([Case("populate", memory) for memory in ("4k", "thp", "memfd")], *SMALL, LARGE),
         *sized([Case("populate", "interleaved"), Case("populate-again"),
                 Case("populate-again", "thp"), Case("populate-forked")], LARGE),
-        Case("fallocate", "hugetlb", LARGE, repeats=5),
-        *sized([Case("pin", note="type 1"), Case("pin", setup="export IOMMUFD=1", note="iommufd")],
-               SMALL[0], LARGE),
-    ], guest.VFIO, 2048, f"{STEADY} hugepages={LARGE // 2}", guest.VFIO_MACHINE, far_mib=1024),
+        *sized([Case("populate", "thp", folio_kib=16), Case("populate", "mlocked"),
+                *groups.pins("kill-pinned")[2:]], LARGE),
+        *sized([Case("fallocate", "hugetlb"), Case("populate", "hugetlb")], LARGE, repeats=5),
+        *sized([Case("fallocate", "memfd"), *groups.pins("pin")], SMALL[0], LARGE),
+    ], groups.DRIVERS, 2048, f"{STEADY} hugepages={LARGE // 2}", guest.VFIO_MACHINE, far_mib=1024),
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("the per-CPU lists", [
-        Case("unlink-late", "dirty-file", LARGE), *sized([Case("reuse")], 8, 64),
+        Case("unlink-late", "dirty-file", LARGE), *sized([Case("reuse")], 8, 64, repeats=2),
     ], groups.TMPFS + groups.EXT4, 2048, "norandmaps"),
 ]
 # Slow, and more of the same for a kernel that starts no helper.

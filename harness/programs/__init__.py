@@ -2,6 +2,8 @@
 
 import functools
 import os
+import re
+import shutil
 from pathlib import Path
 
 from .. import arch, download, tree
@@ -56,8 +58,8 @@ def build(*sources: str, flags: tuple[str, ...] = ("-static",)) -> Path:
     # Another test process may be copying the program into a guest.
     draft = program.with_suffix(f".{os.getpid()}")
     output([f"{arch.current().cross}gcc", "-O2", "-Wall", "-Wextra", "-Werror", "-pthread",
-            "-D_GNU_SOURCE", *flags, "-o", draft,
-            *(ROOT / f"harness/{name}.c" for name in sources)])
+            "-D_GNU_SOURCE", "-o", draft, *(ROOT / f"harness/{name}.c" for name in sources),
+            *flags])
     return draft.replace(program)
 
 
@@ -65,11 +67,32 @@ def from_here(names: str) -> Path:
     return build(*(f"programs/{name}" for name in names.split()))
 
 
+def pinning(names: str, pinners: str, *flags: str) -> Path:
+    """With these files of the selftests. Debian has no rdma-core for cross-compilers."""
+    if not arch.current().cross:
+        flags += ("-DHAVE_LIBIBVERBS", "-DRDMA_STATIC_PROVIDERS=rxe",
+                  *output(["pkg-config", "--static", "--libs", "libibverbs"]).split())
+    return build(*(f"programs/{name}" for name in names.split()),
+                 *(f"../{SELFTESTS}/{name}" for name in pinners.split()),
+                 flags=("-static", f"-I{ROOT / SELFTESTS}", "-Wno-missing-field-initializers",
+                        *flags))
+
+
+@functools.cache
+def iproute2() -> list[Path]:
+    """The host's rdma and vdpa, with their libraries. See guest.SOFT_ROCE for running them."""
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    tools = [shutil.which(name, path=path) or name for name in ("rdma", "vdpa")]
+    libraries = re.findall(r"(/\S+) \(0x", output(["ldd", *tools]))
+    return [*map(Path, tools + sorted(set(libraries)))]
+
+
 # In these lists, a file uses only those after it.
 def teardown() -> Path:
-    return from_here("teardown time_unmap time_populate time_hosts window neighbours memory "
-                     "vfio util")
+    return pinning("teardown time_unmap time_populate time_hosts window neighbours memory "
+                   "vfio util", "pinners")
 
 
 def worker() -> Path:
-    return from_here("worker race_populate area users vfio util")
+    return pinning("worker race_populate area users vfio util", "pinners gup_pinners",
+                   f"-I{tree.patched()}")

@@ -201,6 +201,11 @@ void choose_memory(const char *name)
 			errx(2, "unknown kind of memory %s", name);
 }
 
+bool memory_is(const char *name)
+{
+	return !strcmp(name, kind->name);
+}
+
 void list_memory(FILE *to)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)

@@ -11,6 +11,7 @@ extern char *mem;
 extern size_t size;
 
 void choose_memory(const char *name);
+bool memory_is(const char *name);
 void list_memory(FILE *to);
 void map(void);
 void populate(void);

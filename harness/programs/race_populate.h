@@ -6,5 +6,6 @@ void allocate_hugetlb(void);
 void populate_over_cache(void);
 void populate_while_unmapping(void);
 void pin_and_unmap(void);
+void take_beside_writes(void);
 
 #endif

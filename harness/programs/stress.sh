@@ -137,7 +137,7 @@ trouble() {
 	12) set_to_any $debug/fail_page_alloc/probability 0 0 10 ;;
 	13) set_to_any /sys/kernel/mm/lru_gen/enabled y y n ;;
 	14) replace_cgroup ;;
-	15) set_to_any /proc/sys/vm/nr_hugepages 0 0 8 ;;
+	15) set_to_any /proc/sys/vm/nr_hugepages 0 8 24 ;;
 	16) set_to_any /proc/sys/vm/populate_threads 0 0 0 1 2 ;;
 	17) enable_pmem_again ;;
 	18) set_to_any /proc/sys/vm/batch_pages 1 1 1 0 ;;

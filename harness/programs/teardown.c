@@ -79,8 +79,9 @@ static int usage(FILE *to)
 	list_memory(to);
 	fputs("\n\nA size that ends in k is in KiB.\n"
 	      "The kinds of file leave " FILE_NAME " in the current directory.\n"
-	      "Pinning needs a PCI address in PADATA_TEST_VFIO, and uses iommufd if IOMMUFD\n"
-	      "is set. BUSY=n keeps that many CPUs busy meanwhile.\n", to);
+	      "Pinning for VFIO needs a PCI address in PADATA_TEST_VFIO, and uses iommufd if\n"
+	      "IOMMUFD is set. For RDMA it needs a Soft-RoCE device.\n"
+	      "BUSY=n keeps that many CPUs busy meanwhile.\n", to);
 	return to == stdout ? 0 : 2;
 }
 

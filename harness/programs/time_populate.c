@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <linux/memfd.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "memory.h"
 #include "operations.h"
+#include "pinners.h"
 #include "vfio.h"
 #include "window.h"
 
@@ -98,6 +100,74 @@ static void do_pin(void)
 	unmap();
 }
 
+static void open_pinner(const struct pinner *pinner)
+{
+	if (!pinner->open())
+		err(1, "pinning needs %s", pinner->needs);
+}
+
+static void map_and_pin_with(const struct pinner *pinner)
+{
+	map();
+	if (!pinner->pin(mem, size))
+		err(1, "pinning");
+}
+
+static void time_pin_with(const struct pinner *pinner)
+{
+	open_pinner(pinner);
+	map();
+	start();
+	if (!pinner->pin(mem, size))
+		err(1, "pinning");
+	stop();
+	if (!pinner->unpin())
+		err(1, "unpinning");
+	unmap();
+}
+
+static void do_pin_io_uring(void)
+{
+	time_pin_with(&io_uring_pinner);
+}
+
+static void do_pin_rdma(void)
+{
+	time_pin_with(&rdma_pinner);
+}
+
+static void pin_for_the_ring(void)
+{
+	map_and_pin_with(&io_uring_pinner);
+}
+
+static void kill_and_unpin_the_ring(pid_t pid)
+{
+	siginfo_t info;
+
+	if (kill(pid, SIGKILL) || waitid(P_PID, pid, &info, WEXITED | WNOWAIT) ||
+	    !io_uring_pinner.unpin())
+		err(1, "unpinning");
+}
+
+/* A kernel thread would do that some time after the exit, so the parent keeps the ring. */
+static void do_kill_pinned_io_uring(void)
+{
+	open_pinner(&io_uring_pinner);
+	time_children(1, pin_for_the_ring, kill_and_unpin_the_ring, NULL);
+}
+
+static void pin_for_rdma(void)
+{
+	open_pinner(&rdma_pinner);
+	map_and_pin_with(&rdma_pinner);
+}
+
+static void do_kill_pinned_rdma(void)
+{
+	time_kill(pin_for_rdma);
+}
+
 static void do_small_pin(void)
 {
 	open_device();
@@ -111,25 +181,25 @@ static void do_small_pin(void)
 	unmap();
 }
 
-static void time_fallocate(unsigned int page_size)
+static void time_fallocate(unsigned int flags)
 {
-	int fd = memfd_create("teardown", MFD_HUGETLB | page_size);
+	int fd = memfd_create("teardown", flags);
 
 	start();
 	if (fd < 0 || fallocate(fd, 0, 0, size))
-		err(1, "allocating from the pool of huge pages");
+		err(1, flags ? "allocating from the pool of huge pages" : "fallocate");
 	stop();
 	close(fd);
 }
 
 static void do_fallocate(void)
 {
-	time_fallocate(MFD_HUGE_2MB);
+	time_fallocate(memory_is("memfd") ? 0 : MFD_HUGETLB | MFD_HUGE_2MB);
 }
 
 static void do_fallocate_gigantic(void)
 {
-	time_fallocate(MFD_HUGE_1GB);
+	time_fallocate(MFD_HUGETLB | MFD_HUGE_1GB);
 }
 
 /* The size is the device's own. */
@@ -154,6 +224,10 @@ const struct operation populate_operations[] = {
 	{ "pin", do_pin },
 	{ "small-pin", do_small_pin },
 	{ "kill-pinned", do_kill_pinned },
+	{ "pin-io_uring", do_pin_io_uring },
+	{ "kill-pinned-io_uring", do_kill_pinned_io_uring },
+	{ "pin-rdma", do_pin_rdma },
+	{ "kill-pinned-rdma", do_kill_pinned_rdma },
 	{ "fallocate", do_fallocate },
 	{ "fallocate-1g", do_fallocate_gigantic },
 	{ "enable-pmem", do_enable_pmem },

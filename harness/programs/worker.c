@@ -118,7 +118,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(22)) {
+	switch (below(28)) {
 	case 0 ... 3:
 		build(true);
 		unmap_middle(false);
@@ -152,6 +152,9 @@ static void one_round(void)
 		break;
 	case 16 ... 17:
 		populate_over_cache();
+		break;
+	case 18 ... 23:
+		take_beside_writes();
 		break;
 	default:
 		build(true);

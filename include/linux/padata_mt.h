@@ -96,11 +96,14 @@ static inline int padata_mt_run_alone(struct padata_mt_job *job)
 
 #ifdef CONFIG_PADATA_MT
 bool padata_mt_in_helper(void);
+struct task_struct *padata_mt_owner(void);
 #else
 static inline bool padata_mt_in_helper(void)
 {
 	return false;
 }
+
+#define padata_mt_owner()	current
 #endif
 
 int padata_reserve_helpers(unsigned int nr_helpers);

@@ -320,6 +320,17 @@ bool padata_mt_in_helper(void)
 	return worker ? worker->current_func == helper_fn : padata_mt_on_standby_thread();
 }
 
+/* In a helper's chunk, the owner of its job, unless that is urgent. Elsewhere the current task. */
+struct task_struct *padata_mt_owner(void)
+{
+	struct worker *worker = current_wq_worker();
+
+	if (!worker || worker->current_func != helper_fn)
+		return current;
+
+	return container_of(worker->current_work, struct helper, work)->run->owner;
+}
+
 /* Add the job's helpers to the threads of their nodes, and return their number. */
 unsigned int padata_mt_count_helpers(struct padata_mt_run *run)
 {

@@ -17,9 +17,9 @@ unmap-jobs-$(CONFIG_BATCHED_SHMEM_TRUNCATE) += shmem.o
 unmap-jobs-$(CONFIG_HUGETLB_PAGE) += hugetlb.o
 obj-$(CONFIG_PARALLEL_UNMAP) += $(unmap-jobs-y)
 
-populate-jobs-y := policy.o context.o populate.o
+populate-jobs-y := policy.o context.o steps.o populate.o pin.o shmem_fill.o
 populate-jobs-$(CONFIG_TRANSPARENT_HUGEPAGE) += zero.o
-populate-jobs-$(CONFIG_HUGETLBFS) += zero.o pool.o
+populate-jobs-$(CONFIG_HUGETLBFS) += zero.o pool.o hugetlb_fault.o
 populate-jobs-$(CONFIG_PARALLEL_FALLOCATE) += fallocate.o
 populate-jobs-$(CONFIG_ZONE_DEVICE) += device.o
 obj-$(CONFIG_PARALLEL_POPULATE) += $(populate-jobs-y)

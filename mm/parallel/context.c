@@ -32,10 +32,31 @@ static void swap_policy(struct mempolicy **policy)
 	swap(current->mempolicy, *policy);
 }
 
-static bool policy_allows(struct mempolicy *policy, int nid)
+bool populate_policy_allows(struct mempolicy *policy, int nid)
 {
 	/* A cpuset may be rebinding it, but this is only for a hint. */
-	return policy->mode != MPOL_BIND || data_race(node_isset(nid, policy->nodes));
+	return !policy || policy->mode != MPOL_BIND || data_race(node_isset(nid, policy->nodes));
+}
+
+/* The node that is tried first, and the order after it, if no CPU could change those. */
+static int policy_node(struct mempolicy *policy)
+{
+	/* If a cpuset is rebinding it, the next step notices. */
+	nodemask_t nodes = data_race(policy->nodes);
+
+	/* This stands in for the default policy, and names the node of the CPU. */
+	if (policy->mode == MPOL_PREFERRED && policy->flags & MPOL_F_MORON)
+		return NUMA_NO_NODE;
+	if (policy->home_node != NUMA_NO_NODE)
+		return policy->home_node;
+	if (nodes_weight(nodes) != 1)
+		return NUMA_NO_NODE;
+
+	/* A pin ignores a binding to a node that has only movable memory. */
+	if (policy->mode == MPOL_PREFERRED ||
+	    (policy->mode == MPOL_BIND && nodes_subset(nodes, node_states[N_HIGH_MEMORY])))
+		return first_node(nodes);
+	return NUMA_NO_NODE;
 }
 
 #else
@@ -55,9 +76,14 @@ static void swap_policy(struct mempolicy **policy)
 {
 }
 
-static bool policy_allows(struct mempolicy *policy, int nid)
+bool populate_policy_allows(struct mempolicy *policy, int nid)
 {
 	return true;
+}
+
+static int policy_node(struct mempolicy *policy)
+{
+	return NUMA_NO_NODE;
 }
 
 #endif /* CONFIG_NUMA */
@@ -72,8 +98,8 @@ static bool task_has_mems(struct task_struct *task, const nodemask_t *mems)
 #endif
 }
 
-/* Describe the current task. Returns false if memory is short. */
-bool populate_context_get(struct populate_context *ctx)
+/* Describe the current task, as it takes pages for @mm. Returns false if memory is short. */
+bool populate_context_get(struct populate_context *ctx, struct mm_struct *mm)
 {
 	ctx->task = current;
 	ctx->nid = numa_node_id();
@@ -85,7 +111,8 @@ bool populate_context_get(struct populate_context *ctx)
 	if (!copy_policy(&ctx->policy, current_policy()))
 		return false;
 
-	ctx->memcg = get_mem_cgroup_from_mm(current->mm);
+	ctx->memcg = get_mem_cgroup_from_mm(mm);
+	ctx->own_memcg = get_mem_cgroup_from_mm(NULL);
 	return true;
 }
 
@@ -94,6 +121,7 @@ void populate_context_put(struct populate_context *ctx)
 	current->min_flt += atomic_long_read(&ctx->min_flt);
 	current->maj_flt += atomic_long_read(&ctx->maj_flt);
 	mem_cgroup_put(ctx->memcg);
+	mem_cgroup_put(ctx->own_memcg);
 	mpol_put(ctx->policy);
 }
 
@@ -105,7 +133,7 @@ bool populate_context_enter(struct populate_context *ctx, struct populate_saved 
 
 	swap_policy(&saved->policy);
 	set_mems_allowed(ctx->mems);
-	saved->memcg = set_active_memcg(ctx->memcg);
+	saved->memcg = set_active_memcg(ctx->own_memcg);
 	saved->min_flt = current->min_flt;
 	saved->maj_flt = current->maj_flt;
 	return true;
@@ -131,11 +159,22 @@ void populate_context_leave(struct populate_context *ctx, struct populate_saved 
 	mpol_put(saved->policy);
 }
 
-/* Would a fault of the current thread still land where the task's own would? */
-bool populate_context_is_current(struct populate_context *ctx)
+/* The node that the task's pages go to from whichever CPU, or NUMA_NO_NODE. */
+int populate_fixed_node(const nodemask_t *mems, struct mempolicy *policy)
 {
-	return numa_node_id() == ctx->nid && task_has_mems(ctx->task, &ctx->mems) &&
-	       task_has_mems(current, &ctx->mems);
+	if (nodes_weight(*mems) == 1)
+		return first_node(*mems);
+
+	return policy ? policy_node(policy) : NUMA_NO_NODE;
+}
+
+/* Would a fault of the current thread still land where the task's own would? */
+bool populate_context_is_current(struct populate_context *ctx, struct mempolicy *policy)
+{
+	if (numa_node_id() != ctx->nid && populate_fixed_node(&ctx->mems, policy) == NUMA_NO_NODE)
+		return false;
+
+	return task_has_mems(ctx->task, &ctx->mems) && task_has_mems(current, &ctx->mems);
 }
 
 /* What si_mem_available() would estimate for one node. */
@@ -148,21 +187,17 @@ static long node_available(int nid)
 	return sum_zone_node_page_state(nid, NR_FREE_PAGES) + cache / 2 - pgdat->totalreserve_pages;
 }
 
-static bool nodes_have_room(struct populate_context *ctx, struct vm_area_struct *vma,
-			    unsigned long addr, long nr_pages)
+static bool nodes_have_room(struct populate_context *ctx, struct mempolicy *policy, long nr_pages)
 {
-	pgoff_t ilx;
-	struct mempolicy *policy = get_vma_policy(vma, addr, 0, &ilx);
 	int nid;
 
 	for_each_node_state(nid, N_MEMORY) {
-		if (node_isset(nid, ctx->mems) && policy_allows(policy, nid))
+		if (node_isset(nid, ctx->mems) && populate_policy_allows(policy, nid))
 			nr_pages -= max(node_available(nid), 0L);
 		if (nr_pages < 0)
 			break;
 	}
 
-	mpol_cond_put(policy);
 	return nr_pages < 0;
 }
 
@@ -235,9 +270,12 @@ bool memcg_has_room(struct mem_cgroup *memcg, unsigned long nr_pages)
 	return true;
 }
 
-/* A hint: can this much be taken at @addr without meeting a limit, or the OOM killer? */
-bool populate_context_has_room(struct populate_context *ctx, struct vm_area_struct *vma,
-			       unsigned long addr, unsigned long nr_pages)
+/* A hint: can this much be taken under @policy without meeting a limit, or the OOM killer? */
+bool populate_context_has_room(struct populate_context *ctx, struct mempolicy *policy,
+			       unsigned long nr_pages)
 {
-	return memcg_has_room(ctx->memcg, nr_pages) && nodes_have_room(ctx, vma, addr, nr_pages);
+	if (ctx->own_memcg != ctx->memcg && !memcg_has_room(ctx->own_memcg, nr_pages))
+		return false;
+
+	return memcg_has_room(ctx->memcg, nr_pages) && nodes_have_room(ctx, policy, nr_pages);
 }

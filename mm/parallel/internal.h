@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * mm's callers of padata_do_multithreaded(), one file for each job. The jobs call
- * policy.c and context.c, and policy.c calls owner.c.
+ * policy.c and steps.c, which call owner.c and context.c.
  *
  * "Unmap" is any way of giving memory back, and "populate" any way of taking it.
  */
@@ -9,6 +9,7 @@
 #define __MM_PARALLEL_INTERNAL_H
 
 #include <linux/padata.h>
+#include <linux/sizes.h>
 
 #include "../parallel.h"
 
@@ -69,7 +70,8 @@ static inline bool populate_job_init(struct padata_mt_job *job, unsigned long wo
  * @policy: A copy of its memory policy, or NULL.
  * @mems: The nodes that its cpuset allows.
  * @nid: The node that it runs on.
- * @memcg: What its page tables are charged to.
+ * @memcg: What the pages are charged to.
+ * @own_memcg: What page tables are charged to. It differs if it pins for another process.
  * @min_flt: The minor faults that helpers have made for it.
  * @maj_flt: The major ones.
  */
@@ -79,6 +81,7 @@ struct populate_context {
 	nodemask_t mems;
 	int nid;
 	struct mem_cgroup *memcg;
+	struct mem_cgroup *own_memcg;
 	atomic_long_t min_flt;
 	atomic_long_t maj_flt;
 };
@@ -91,14 +94,80 @@ struct populate_saved {
 	unsigned long maj_flt;
 };
 
-bool populate_context_get(struct populate_context *ctx);
+bool populate_context_get(struct populate_context *ctx, struct mm_struct *mm);
 void populate_context_put(struct populate_context *ctx);
 bool populate_context_enter(struct populate_context *ctx, struct populate_saved *saved);
 void populate_context_leave(struct populate_context *ctx, struct populate_saved *saved);
-bool populate_context_is_current(struct populate_context *ctx);
+bool populate_policy_allows(struct mempolicy *policy, int nid);
+int populate_fixed_node(const nodemask_t *mems, struct mempolicy *policy);
+bool populate_context_is_current(struct populate_context *ctx, struct mempolicy *policy);
 bool populate_context_make_room(struct populate_context *ctx, unsigned long nr_pages);
 bool memcg_has_room(struct mem_cgroup *memcg, unsigned long nr_pages);
-bool populate_context_has_room(struct populate_context *ctx, struct vm_area_struct *vma,
-			       unsigned long addr, unsigned long nr_pages);
+bool populate_context_has_room(struct populate_context *ctx, struct mempolicy *policy,
+			       unsigned long nr_pages);
+
+/* A writer on mmap_lock waits for one step. A chunk is a few milliseconds' work at most. */
+#define POPULATE_STEP_SIZE	SZ_2M
+#define POPULATE_CHUNK_SIZE	SZ_8M
+
+struct populate_thread {
+	struct populate_steps *steps;
+	struct populate_saved saved;
+};
+
+/**
+ * struct populate_steps - a job that takes memory in steps, any of which can stop it
+ * @job: Its user sets only the kind and the number of threads.
+ * @fn: Makes one step, in any thread, or gives up and returns false.
+ * @mm: Whose cgroup the pages are charged to. NULL is the caller's.
+ * @size: The size and the alignment of a step. No folio is larger.
+ * @shift: A page is 1 << @shift of the job's units.
+ * @alone_until: The position at which the caller gives up, until a helper starts.
+ * @to_take: An estimate of the pages that are yet to be allocated, which @fn lowers.
+ */
+struct populate_steps {
+	struct padata_mt_job job;
+	bool (*fn)(struct populate_steps *steps, unsigned long start, unsigned long end);
+	struct mm_struct *mm;
+	unsigned long size;
+	unsigned int shift;
+	unsigned long alone_until;
+	atomic_long_t to_take;
+	/* private: */
+	struct populate_context ctx;
+	struct populate_thread caller;
+	int nid;			/* Where the pages go, unless the CPU decides. */
+	unsigned long room;		/* What all threads take before they look again. */
+	long ahead;			/* The pages that the caller reclaims beyond that. */
+	unsigned long stopped_at;	/* The lowest position at which a thread gave up. */
+	enum vm_event_item why;		/* The reason that one of them had. */
+};
+
+static inline unsigned long populate_step_end(struct populate_steps *steps, unsigned long pos,
+					      unsigned long end)
+{
+	return min(round_down(pos, steps->size) + steps->size, end);
+}
+
+/* Returns false. */
+static inline bool populate_give_up(struct populate_steps *steps, enum vm_event_item why)
+{
+	WRITE_ONCE(steps->why, why);
+	return false;
+}
+
+enum vm_event_item populate_may_split(void);
+enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy,
+					unsigned long to_take);
+bool populate_step_may_run(struct populate_steps *steps, struct mempolicy *policy);
+unsigned long populate_steps_run(struct populate_steps *steps, unsigned long start,
+				 unsigned long end);
+void populate_steps_end(struct populate_steps *steps);
+
+bool shmem_helpers_may_reserve(void);
+unsigned long shmem_pages_that_fit(struct inode *inode, unsigned long folio_pages);
+unsigned long hugetlb_pages_that_fit(struct inode *inode, struct mempolicy *policy, bool reserved);
+long hugetlb_missing_pages(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			   bool cow);
 
 #endif /* __MM_PARALLEL_INTERNAL_H */

@@ -29,22 +29,80 @@ struct unpin_batch {
 	struct unpin_range ranges[MAX_RANGES];
 };
 
+/**
+ * struct unpinned - what a thread has yet to count and to free
+ * @nid: The node of the last page.
+ * @nr_pins: The pins that it has dropped there.
+ * @nr_dead: The number of @dead.
+ * @dead: Folios that had no other reference.
+ */
+struct unpinned {
+	int nid;
+	unsigned int nr_pins;
+	unsigned int nr_dead;
+	struct folio *dead[RANGE_PAGES];
+};
+
+static void count_pins(struct unpinned *done)
+{
+	if (done->nr_pins)
+		mod_node_page_state(NODE_DATA(done->nid), NR_FOLL_PIN_RELEASED, done->nr_pins);
+	done->nr_pins = 0;
+}
+
+/* Unpin a leading part of the pages that is in one folio, and return its size. */
+static unsigned long unpin_in_folio(struct page *page, unsigned long nr_pages, bool make_dirty)
+{
+	struct folio *folio = page_folio(page);
+
+	nr_pages = min(nr_pages, folio_nr_pages(folio) - folio_page_idx(folio, page));
+	unpin_user_page_range_dirty_lock(page, nr_pages, make_dirty);
+	return nr_pages;
+}
+
+static void unpin_range(struct unpin_range *range, bool make_dirty, struct unpinned *done)
+{
+	for (struct page *page = range->page, *end = page + range->nr_pages; page < end; ) {
+		struct folio *folio = (struct folio *)page;
+
+		if (PageCompound(page) || is_zone_device_page(page) || is_zero_page(page)) {
+			page += unpin_in_folio(page, end - page, make_dirty);
+			continue;
+		}
+
+		if (page_to_nid(page) != done->nid) {
+			count_pins(done);
+			done->nid = page_to_nid(page);
+		}
+
+		/* If the pin is all that is left of a page, nobody will read it again. */
+		if (make_dirty && !folio_test_dirty(folio) &&
+		    folio_ref_count(folio) != GUP_PIN_COUNTING_BIAS)
+			set_page_dirty_lock(page);
+
+		if (folio_ref_sub_and_test(folio, GUP_PIN_COUNTING_BIAS))
+			done->dead[done->nr_dead++] = folio;
+		done->nr_pins++;
+		page++;
+	}
+}
+
 static int unpin_chunk(unsigned long start, unsigned long end, void *arg)
 {
-	struct encoded_page *pages[RANGE_PAGES];
 	struct unpin_batch *batch = arg;
+	struct unpinned done;
 	unsigned int nr = 0;
 
+	done.nid = NUMA_NO_NODE;
+	done.nr_pins = 0;
+	done.nr_dead = 0;
 	for (struct unpin_range *range = &batch->ranges[start]; start < end; start++, range++) {
-		/* Trade the pins for plain references, which can go in a batch. */
-		for (unsigned int i = 0; i < range->nr_pages; i++) {
-			get_page(range->page + i);
-			pages[nr++] = encode_page(range->page + i, 0);
-		}
-		unpin_user_page_range_dirty_lock(range->page, range->nr_pages, batch->make_dirty);
-
+		unpin_range(range, batch->make_dirty, &done);
+		nr += range->nr_pages;
 		if (start + 1 == end || nr + range[1].nr_pages > RANGE_PAGES) {
-			release_pages_batched(pages, nr);
+			count_pins(&done);
+			release_dead_folios(done.dead, done.nr_dead);
+			done.nr_dead = 0;
 			nr = 0;
 			cond_resched();
 		}
@@ -112,19 +170,24 @@ EXPORT_SYMBOL_GPL(unpin_batch_begin);
 void __unpin_batch_add(struct unpin_batch *batch, struct page *page, unsigned long nr_pages)
 {
 	for (unsigned long nr; nr_pages; page += nr, nr_pages -= nr) {
-		struct folio *folio = page_folio(page);
+		struct unpin_range *last = &batch->ranges[batch->nr_ranges - !!batch->nr_ranges];
+		unsigned int offset = page_to_pfn(page) % RANGE_PAGES;
 
 		/* These have no work per page to save. */
-		if (folio_test_large(folio)) {
-			nr = min(nr_pages, folio_nr_pages(folio) - folio_page_idx(folio, page));
-			unpin_user_page_range_dirty_lock(page, nr, batch->make_dirty);
+		if (PageCompound(page)) {
+			nr = unpin_in_folio(page, nr_pages, batch->make_dirty);
 			continue;
 		}
 
-		/* Aligned, it cannot run into the huge zero folio, which counts no references. */
-		nr = min(nr_pages, RANGE_PAGES - page_to_pfn(page) % RANGE_PAGES);
-		batch->ranges[batch->nr_ranges++] = (struct unpin_range) { page, nr };
+		/* Aligned, a range never outgrows a thread's array. */
+		nr = min(nr_pages, RANGE_PAGES - offset);
 		batch->nr_pages += nr;
+		if (batch->nr_ranges && offset && last->page + last->nr_pages == page) {
+			last->nr_pages += nr;
+			continue;
+		}
+
+		batch->ranges[batch->nr_ranges++] = (struct unpin_range) { page, nr };
 		if (batch->nr_ranges == MAX_RANGES)
 			unpin_batch_flush(batch);
 	}

@@ -21,6 +21,21 @@ include ../cgroup/lib/libcgroup.mk
 
 $(TEST_GEN_PROGS): util.c $(LIBCGROUP_O)
 $(OUTPUT)/fairness_test $(OUTPUT)/cgroup_test $(OUTPUT)/neighbour_test: trace.c
+$(OUTPUT)/fault_test: trace.c gup_pinners.c
+$(OUTPUT)/longterm_test: gup_pinners.c pinners.c
+$(OUTPUT)/hugetlb_test: gup_pinners.c
+$(OUTPUT)/populate_test: trace.c
+
+# Without rdma-core, the RDMA cases are skipped. A static program must name its provider.
+ifeq ($(CROSS_COMPILE)$(shell pkg-config --exists libibverbs 2>/dev/null && echo y),y)
+$(OUTPUT)/longterm_test: private CFLAGS += -DHAVE_LIBIBVERBS
+ifneq ($(filter -static,$(USERLDFLAGS)),)
+$(OUTPUT)/longterm_test: private CFLAGS += -DRDMA_STATIC_PROVIDERS=rxe
+$(OUTPUT)/longterm_test: private LDLIBS += $(shell pkg-config --static --libs libibverbs)
+else
+$(OUTPUT)/longterm_test: private LDLIBS += $(shell pkg-config --libs libibverbs)
+endif
+endif
 
 ifeq ($(HAVE_LIBVFIO),y)
 include ../vfio/lib/libvfio.mk

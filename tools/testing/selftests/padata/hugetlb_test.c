@@ -4,9 +4,11 @@
  */
 #include <fcntl.h>
 #include <linux/memfd.h>
+#include <linux/mman.h>
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "pinners.h"
 #include "populate.h"
 
 #define POOL		"/sys/kernel/mm/hugepages/hugepages-2048kB/"
@@ -35,14 +37,14 @@ static void dirty_the_pool(size_t size, unsigned int flags)
 	must(!munmap(mem, size) && !close(fd), "munmap");
 }
 
-FIXTURE(fallocate)
+FIXTURE(filled_pool)
 {
 	bool changed;
 	size_t size;
 	int fd;
 };
 
-FIXTURE_SETUP(fallocate)
+FIXTURE_SETUP(filled_pool)
 {
 	if (cannot_populate())
 		SKIP(return, "%s", cannot_populate());
@@ -57,7 +59,7 @@ FIXTURE_SETUP(fallocate)
 	self->fd = new_memfd(self->size, MFD_HUGETLB | MFD_HUGE_2MB);
 }
 
-FIXTURE_TEARDOWN_PARENT(fallocate)
+FIXTURE_TEARDOWN_PARENT(filled_pool)
 {
 	if (!self->changed)
 		return;
@@ -68,7 +70,7 @@ FIXTURE_TEARDOWN_PARENT(fallocate)
 	write_long(0, POOL "nr_hugepages");
 }
 
-TEST_F_TIMEOUT(fallocate, zeroes_only_what_is_new, TIMEOUT)
+TEST_F_TIMEOUT(filled_pool, zeroes_only_what_is_new, TIMEOUT)
 {
 	char *mem = map_fd(self->fd, self->size), *kept = mem + 20 * HUGE;
 	struct snapshot before;
@@ -85,7 +87,7 @@ TEST_F_TIMEOUT(fallocate, zeroes_only_what_is_new, TIMEOUT)
 	EXPECT_TRUE(is_zero(kept + HUGE, mem + self->size - kept - HUGE));
 }
 
-TEST_F_TIMEOUT(fallocate, pool_runs_out, TIMEOUT)
+TEST_F_TIMEOUT(filled_pool, pool_runs_out, TIMEOUT)
 {
 	struct snapshot before = snapshot();
 	struct stat file;
@@ -100,7 +102,7 @@ TEST_F_TIMEOUT(fallocate, pool_runs_out, TIMEOUT)
 	EXPECT_TRUE(is_zero(map_fd(self->fd, self->size), self->size));
 }
 
-TEST_F_TIMEOUT(fallocate, surplus_pages_are_serial, TIMEOUT)
+TEST_F_TIMEOUT(filled_pool, surplus_pages_are_serial, TIMEOUT)
 {
 	int fd = new_memfd(self->size, MFD_HUGETLB | MFD_HUGE_2MB);
 	struct snapshot before = snapshot();
@@ -114,7 +116,7 @@ TEST_F_TIMEOUT(fallocate, surplus_pages_are_serial, TIMEOUT)
 }
 
 /* With no page to spare, a fault that missed a page in flight would get SIGBUS. */
-TEST_F_TIMEOUT(fallocate, races_with_faults, TIMEOUT)
+TEST_F_TIMEOUT(filled_pool, races_with_faults, TIMEOUT)
 {
 	char *mem = map_fd(self->fd, self->size);
 	struct child child;
@@ -127,6 +129,98 @@ TEST_F_TIMEOUT(fallocate, races_with_faults, TIMEOUT)
 
 	child_resume(&child);
 	EXPECT_EQ(fallocate(self->fd, 0, 0, self->size), 0);
+	EXPECT_EQ(child_wait(&child), 0);
+	EXPECT_TRUE(is_filled(mem, self->size));
+}
+
+static char *map_huge(size_t size, int flags)
+{
+	char *mem = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			 flags | MAP_ANONYMOUS | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
+
+	must(mem != MAP_FAILED, "mapping huge pages");
+	return mem;
+}
+
+/* Pages are in use from the start of the mapping, and each is charged to the cgroup. */
+static void expect_charged(struct __test_metadata *_metadata, size_t size, int flags, size_t limit,
+			   bool (*take)(void *mem, size_t size))
+{
+	char *cgroup = cgroup_create("+hugetlb");
+	struct snapshot before = snapshot();
+	struct child child;
+
+	if (!cgroup)
+		SKIP(return, "needs the cgroup v2 hugetlb controller");
+
+	ASSERT_EQ(cg_write_numeric(cgroup, "hugetlb.2MB.max", limit), 0);
+	if (child_start(&child)) {
+		bool taken;
+		char *mem;
+
+		cgroup_enter(cgroup);
+		mem = map_huge(size, flags);
+		taken = !take || take(mem, size);
+		must(limit < size ? !taken && errno == EFAULT : taken, "taking huge pages");
+		child_pause(&child);
+		_exit(resident(mem, limit) != limit || !is_zero(mem, limit));
+	}
+
+	expect_helpers_share(_metadata, before);
+	EXPECT_EQ(cg_read_long(cgroup, "hugetlb.2MB.current"), limit);
+	EXPECT_EQ(cg_read_long(cgroup, "hugetlb.2MB.rsvd.current"),
+		  flags & MAP_NORESERVE ? limit : size);
+	EXPECT_EQ(read_long(POOL "free_hugepages"), (size - limit) / HUGE);
+	EXPECT_EQ(read_long(POOL "resv_hugepages"), (size - limit) / HUGE);
+
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
+	EXPECT_EQ(cg_destroy(cgroup), 0);
+}
+
+static bool populate_write(void *mem, size_t size)
+{
+	return !madvise(mem, size, MADV_POPULATE_WRITE);
+}
+
+TEST_F_TIMEOUT(filled_pool, map_populate, TIMEOUT)
+{
+	expect_charged(_metadata, self->size, MAP_SHARED | MAP_POPULATE, self->size, NULL);
+}
+
+TEST_F_TIMEOUT(filled_pool, populate_without_a_reservation, TIMEOUT)
+{
+	expect_charged(_metadata, self->size, MAP_PRIVATE | MAP_NORESERVE, self->size,
+		       populate_write);
+}
+
+TEST_F_TIMEOUT(filled_pool, populate_up_to_the_limit, TIMEOUT)
+{
+	expect_charged(_metadata, self->size, MAP_PRIVATE, 50 * HUGE, populate_write);
+}
+
+TEST_F_TIMEOUT(filled_pool, pin, TIMEOUT)
+{
+	if (!gup_locked_pinner.open())
+		SKIP(return, "needs %s", gup_locked_pinner.needs);
+
+	expect_charged(_metadata, self->size, MAP_PRIVATE, self->size, gup_locked_pinner.pin);
+}
+
+TEST_F_TIMEOUT(filled_pool, populate_races_with_faults, TIMEOUT)
+{
+	char *mem = map_fd(self->fd, self->size);
+	struct child child;
+
+	if (child_start(&child)) {
+		child_pause(&child);
+		for (size_t at = self->size; at; at -= HUGE)
+			mark(mem + at - HUGE, HUGE);
+		_exit(0);
+	}
+
+	child_resume(&child);
+	EXPECT_TRUE(populate_write(mem, self->size));
 	EXPECT_EQ(child_wait(&child), 0);
 	EXPECT_TRUE(is_filled(mem, self->size));
 }
@@ -144,7 +238,7 @@ static long pages_in_file(int fd)
 }
 
 /* A page that is taken and not yet in the file stands for a fault mutex that is held. */
-TEST_F_TIMEOUT(fallocate, throttled_holds_one_page_and_takes_signals, TIMEOUT)
+TEST_F_TIMEOUT(filled_pool, throttled_holds_one_page_and_takes_signals, TIMEOUT)
 {
 	char *cgroup, mounts[8192];
 	struct child child;

@@ -4,7 +4,10 @@
  *
  * PADATA_TEST_VFIO has the PCI address of a spare device that is bound to vfio-pci.
  */
+#include <linux/iommufd.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include <libvfio.h>
 
@@ -48,12 +51,6 @@ FIXTURE_VARIANT(pin)
 
 FIXTURE_VARIANT_ADD(pin, type1) { MODE_VFIO_TYPE1V2_IOMMU, "/dev/vfio/vfio" };
 FIXTURE_VARIANT_ADD(pin, iommufd) { MODE_IOMMUFD_COMPAT_TYPE1V2, "/dev/iommu" };
-
-static long pins(void)
-{
-	snapshot();
-	return vmstat("nr_foll_pin_acquired") - vmstat("nr_foll_pin_released");
-}
 
 FIXTURE_SETUP(pin)
 {
@@ -211,6 +208,99 @@ TEST_F_TIMEOUT(pin, sigkill, TIMEOUT)
 	/* The zap, and then the unpinning. */
 	expect_helped(_metadata, before, 2);
 	EXPECT_EQ(pins(), self->pins);
+}
+
+FIXTURE(iommufd)
+{
+	const char *address;
+	struct iommu *iommu;
+	size_t size;
+	long pins;
+};
+
+FIXTURE_SETUP(iommufd)
+{
+	self->address = getenv("PADATA_TEST_VFIO");
+	if (cannot_populate())
+		SKIP(return, "%s", cannot_populate());
+	if (!self->address || access("/dev/iommu", F_OK))
+		SKIP(return, "needs /dev/iommu and a device in PADATA_TEST_VFIO");
+
+	self->iommu = iommu_init(MODE_IOMMUFD);
+	self->size = 32 * MIB;
+	self->pins = pins();
+}
+
+FIXTURE_TEARDOWN(iommufd)
+{
+}
+
+static void expect_file_pinned(struct __test_metadata *_metadata, FIXTURE_DATA(iommufd) * self,
+			       unsigned int flags)
+{
+	struct iommu_ioas_map_file map = {
+		.size = sizeof(map),
+		.flags = IOMMU_IOAS_MAP_READABLE | IOMMU_IOAS_MAP_WRITEABLE,
+		.ioas_id = self->iommu->ioas_id,
+		.fd = new_memfd(2 * self->size, flags),
+		.length = self->size,
+	};
+	char *mem = map_anon(self->size, false);
+	struct snapshot before;
+	struct stat file;
+
+	vfio_pci_device_init(self->address, self->iommu);
+	before = snapshot();
+	ASSERT_EQ(ioctl(self->iommu->iommufd, IOMMU_IOAS_MAP_FILE, &map), 0);
+	expect_helpers_share(_metadata, before);
+	EXPECT_EQ(pins() - self->pins, self->size / PAGE);
+
+	ASSERT_EQ(fstat(map.fd, &file), 0);
+	EXPECT_EQ(file.st_blocks * 512, self->size);
+	map_file(mem, self->size, MAP_SHARED, map.fd);
+	EXPECT_TRUE(is_zero(mem, self->size));
+}
+
+TEST_F_TIMEOUT(iommufd, memfd, TIMEOUT)
+{
+	expect_file_pinned(_metadata, self, 0);
+}
+
+TEST_F_TIMEOUT(iommufd, hugetlb_memfd, TIMEOUT)
+{
+	if (read_key("HugePages_Free:", "/proc/meminfo") *
+	    read_key("Hugepagesize:", "/proc/meminfo") * 1024 < 2 * self->size)
+		SKIP(return, "needs 64 MiB of free hugetlb pages");
+
+	expect_file_pinned(_metadata, self, MFD_HUGETLB);
+}
+
+/* What a child has mapped is pinned when its parent attaches the first device. */
+TEST_F_TIMEOUT(iommufd, another_process, TIMEOUT)
+{
+	struct dma_region region = { .iova = IOVA, .size = self->size };
+	char *cgroup = cgroup_create("+memory");
+	struct snapshot before;
+	struct child child;
+
+	ASSERT_NE(cgroup, NULL);
+	if (child_start(&child)) {
+		cgroup_enter(cgroup);
+		region.vaddr = map_anon(self->size, false);
+		iommu_map(self->iommu, &region);
+		child_pause(&child);
+		_exit(resident(region.vaddr, self->size) != self->size);
+	}
+
+	before = snapshot();
+	vfio_pci_device_init(self->address, self->iommu);
+	expect_helpers_share(_metadata, before);
+	EXPECT_EQ(pins() - self->pins, self->size / PAGE);
+	EXPECT_GE(cg_read_long(cgroup, "memory.current"), self->size);
+
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
+	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
 TEST_HARNESS_MAIN

@@ -5,7 +5,9 @@
 #ifndef PADATA_SELFTEST_POPULATE_H
 #define PADATA_SELFTEST_POPULATE_H
 
+#include <linux/mempolicy.h>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include "expect.h"
 
@@ -37,6 +39,20 @@ static inline size_t resident(char *mem, size_t size)
 static inline size_t endless_size(void)
 {
 	return read_key("MemTotal:", "/proc/meminfo") / 1024 / 4 * MIB;
+}
+
+static inline long pins(void)
+{
+	snapshot();
+	return vmstat("nr_foll_pin_acquired") - vmstat("nr_foll_pin_released");
+}
+
+static inline int node_of(char *page)
+{
+	int node;
+
+	must(!syscall(SYS_get_mempolicy, &node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR), "node");
+	return node;
 }
 
 static inline int new_memfd(size_t size, unsigned int flags)

@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 
 #include "populate.h"
+#include "trace.h"
 
 FIXTURE(prefault)
 {
@@ -257,14 +258,6 @@ TEST_F_TIMEOUT(prefault, huge_pages_nest_no_job, TIMEOUT)
 	expect_helpers_share(_metadata, self->before);
 }
 
-static int node_of(char *page)
-{
-	int node;
-
-	must(!syscall(SYS_get_mempolicy, &node, NULL, 0, page, MPOL_F_NODE | MPOL_F_ADDR), "node");
-	return node;
-}
-
 /* Looks at every 33rd page. */
 static bool all_on_node(char *mem, size_t size, int node)
 {
@@ -356,6 +349,35 @@ TEST_F_TIMEOUT(prefault, task_policy, TIMEOUT)
 	ASSERT_EQ(try_populate(self->mem, self->size), 0);
 	expect_populated(_metadata, self);
 	EXPECT_TRUE(all_on_node(self->mem, self->size, node));
+}
+
+TEST_F_TIMEOUT(prefault, helpers_run_on_the_bound_node, TIMEOUT)
+{
+	size_t size = 2 * self->size;
+	char *mem = map_anon(size, false);
+	struct helpers_seen seen;
+	int node;
+
+	if (!trace_start())
+		SKIP(return, "needs tracing");
+
+	node = other_node();
+	if (node < 0)
+		SKIP(return, "needs two nodes with memory");
+
+	bind_to_node(mem, size, node);
+	ASSERT_EQ(try_populate(mem, size), 0);
+	trace_read(&seen);
+	trace_stop();
+
+	expect_helpers_share(_metadata, self->before);
+	EXPECT_TRUE(all_on_node(mem, size, node));
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (CPU_ISSET(cpu, &seen.cpus)) {
+			run_on_cpu(cpu);
+			EXPECT_EQ(current_node(), node);
+		}
+	}
 }
 
 /* Kernel threads have no VmRSS. */

@@ -43,6 +43,26 @@ void trace_scheduler(void)
 	write_string("1", SWITCH "enable");
 }
 
+void trace_event(const char *name, bool on)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), INSTANCE "/events/%s/enable", name);
+	write_long(on, path);
+}
+
+/* The events since trace_start(), those that no longer fit included. */
+long trace_length(void)
+{
+	char header[256];
+	long kept, written;
+
+	must(read_text(INSTANCE "/trace", header, sizeof(header)) > 0 &&
+	     sscanf(strstr(header, "written:") ?: "", "written: %ld/%ld", &kept, &written) == 2,
+	     "reading the trace");
+	return written;
+}
+
 void trace_mark(void)
 {
 	write_string("mark", INSTANCE "/trace_marker");

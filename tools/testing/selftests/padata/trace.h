@@ -39,6 +39,8 @@ struct helpers_seen {
 /* Trace jobs afresh, in an instance of our own. Returns false if that is impossible. */
 bool trace_start(void);
 void trace_scheduler(void);
+void trace_event(const char *name, bool on);
+long trace_length(void);
 void trace_mark(void);
 void trace_read(struct helpers_seen *seen);
 bool trace_contains(const char *text);

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Allocate and charge up to hundreds of small folios, and put them on the LRU.
+ *
+ * The first folio of a run goes through the functions that a single one does,
+ * and the others are made like it. The shared locks and counters are then
+ * touched once for a run instead of once a folio.
+ */
+#include <linux/cpuset.h>
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <trace/events/pagemap.h>
+
+#include "alloc_batch.h"
+#include "swap.h"
+
+#ifdef CONFIG_NUMA
+
+/* After how many pages the policy names the same node again, or 0 if that is not known. */
+static unsigned int policy_stride(struct mempolicy *policy)
+{
+	if (policy->mode == MPOL_WEIGHTED_INTERLEAVE)
+		return 0;
+
+	/* If a cpuset is rebinding it, single faults could use either set of nodes too. */
+	return policy->mode == MPOL_INTERLEAVE ? data_race(nodes_weight(policy->nodes)) : 1;
+}
+
+static unsigned int alloc_run_tail(struct folio **folios, unsigned int nr, unsigned int stride,
+				   gfp_t gfp, struct mempolicy *policy, pgoff_t ilx)
+{
+	int nid = numa_node_id();
+	nodemask_t *nodes = policy_nodemask(gfp, policy, ilx, &nid);
+	struct zone *preferred;
+
+	preferred = zonelist_zone(first_zones_zonelist(node_zonelist(nid, gfp),
+						       gfp_zone(current_gfp_context(gfp)),
+						       nodes ?: &cpuset_current_mems_allowed));
+	if (!preferred)
+		return 1;
+
+	nr = alloc_more_folios(folios, nr, stride, gfp, preferred);
+	if (policy->mode == MPOL_INTERLEAVE && static_branch_likely(&vm_numa_stat_key) &&
+	    folio_nid(folios[0]) == nid)
+		__count_numa_events(folio_zone(folios[0]), NUMA_INTERLEAVE_HIT, nr - 1);
+	return nr;
+}
+
+#else
+
+static unsigned int policy_stride(struct mempolicy *policy)
+{
+	return 1;
+}
+
+static unsigned int alloc_run_tail(struct folio **folios, unsigned int nr, unsigned int stride,
+				   gfp_t gfp, struct mempolicy *policy, pgoff_t ilx)
+{
+	return alloc_more_folios(folios, nr, stride, gfp, folio_zone(folios[0]));
+}
+
+#endif /* CONFIG_NUMA */
+
+/* Returns how many folios of the run are allocated and charged. */
+static unsigned int alloc_run(struct new_folios *new, unsigned int run, gfp_t gfp,
+			      struct mempolicy *policy, pgoff_t ilx, struct mm_struct *mm)
+{
+	struct folio **folios = new->folios + run;
+	unsigned int nr = new_folios_in_run(new, run);
+
+	folios[0] = folio_alloc_mpol(gfp, 0, policy, ilx + run, numa_node_id());
+	if (!folios[0])
+		return 0;
+
+	nr = alloc_run_tail(folios, nr, new->stride, gfp, policy, ilx + run);
+
+	/* Only a single page may call the OOM killer. */
+	gfp = (gfp & GFP_RECLAIM_MASK) | __GFP_NORETRY;
+	if (IS_ENABLED(CONFIG_MEMCG) && !mem_cgroup_disabled() &&
+	    mem_cgroup_charge_run(folios, nr, new->stride, mm, gfp))
+		return 0;
+
+	folio_throttle_swaprate(folios[0], gfp);
+	return nr;
+}
+
+/**
+ * new_folios_alloc - allocate and charge small folios for a range
+ * @nr: How many are wanted, at most BATCH_MAX_PAGES.
+ * @gfp: As for one of them.
+ * @policy: The memory policy of the whole range.
+ * @ilx: The interleave index of its first page.
+ * @mm: As for mem_cgroup_charge().
+ *
+ * Return: Folios for a leading part of the range, or NULL. Single allocations may
+ * yet succeed, and it is for them to report an error.
+ */
+struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy *policy,
+				    pgoff_t ilx, struct mm_struct *mm)
+{
+	unsigned int stride = policy_stride(policy);
+	struct new_folios *new;
+
+	if (!stride || nr < stride * BATCH_MIN_PAGES)
+		return NULL;
+
+	new = kzalloc_flex(*new, folios, nr, GFP_NOWAIT);
+	if (!new)
+		return NULL;
+
+	new->nr_allocated = nr;
+	new->nr = nr;
+	new->stride = stride;
+	for (unsigned int run = 0; run < new_folios_nr_runs(new); run++) {
+		unsigned int got = alloc_run(new, run, gfp, policy, ilx, mm);
+
+		new->nr = min(new->nr, run + got * stride);
+	}
+
+	if (new->nr)
+		return new;
+
+	new_folios_done(new);
+	return NULL;
+}
+
+/* Set page flags, and those of folio_mark_accessed(), while nobody else knows the folios. */
+void new_folios_mark(struct new_folios *new, unsigned long flags, unsigned int nr_accesses)
+{
+	while (nr_accesses--)
+		folio_mark_accessed(new->folios[0]);
+
+	flags |= new->folios[0]->flags.f & (LRU_REFS_FLAGS | BIT(PG_workingset));
+	for (unsigned int i = 0; i < new->nr; i++)
+		new->folios[i]->flags.f |= flags;
+
+	/* As in __folio_mark_uptodate(), the zeroes come before whatever publishes them. */
+	smp_wmb();
+}
+
+void new_folios_add_stat(struct new_folios *new, enum node_stat_item item)
+{
+	for (unsigned int run = 0; run < new_folios_nr_runs(new); run++)
+		lruvec_stat_mod_folio(new->folios[run], item, new_folios_in_run(new, run));
+}
+
+static void add_run_to_lru(struct folio **folios, unsigned int nr, unsigned int stride, bool mlock)
+{
+	struct folio *first = folios[0], **end = folios + nr * stride;
+	bool in_cache = !folio_test_anon(first);
+	unsigned long flags, irq_flags;
+	struct lruvec *lruvec;
+	LIST_HEAD(others);
+
+	for (struct folio **folio = folios + stride; folio < end; folio += stride)
+		list_add(&(*folio)->lru, &others);
+
+	if (mlock) {
+		folio_set_mlocked(first);
+		zone_stat_mod_folio(first, NR_MLOCK, nr);
+		count_vm_events(UNEVICTABLE_PGMLOCKED, nr);
+	}
+
+	lruvec = folio_lruvec_lock_irqsave(first, &irq_flags);
+	if (!folio_evictable(first)) {
+		folio_set_unevictable(first);
+		__count_vm_events(UNEVICTABLE_PGCULLED, nr);
+		for (struct folio **folio = folios; folio < end; folio += stride)
+			(*folio)->mlock_count = mlock;
+	}
+
+	lruvec_add_folio(lruvec, first);
+	lruvec_count_pages(lruvec, first, nr - 1);
+	if (!folio_test_unevictable(first))
+		list_splice_tail(&others, &first->lru);
+
+	/* Whoever finds a folio in the page cache can wait for it, which sets a flag. */
+	flags = BIT(PG_lru) | (READ_ONCE(first->flags.f) &
+			       (LRU_GEN_MASK | BIT(PG_unevictable) | BIT(PG_mlocked)));
+	for (struct folio **folio = folios; folio < end; folio += stride) {
+		if (in_cache)
+			set_mask_bits(&(*folio)->flags.f, 0, flags);
+		else
+			(*folio)->flags.f |= flags;
+		trace_mm_lru_insertion(*folio);
+	}
+
+	lruvec_unlock_irqrestore(lruvec, irq_flags);
+}
+
+/* The folios have their mapping, and no page table entry yet. */
+void new_folios_add_lru(struct new_folios *new, bool mlock)
+{
+	for (unsigned int run = 0; run < new_folios_nr_runs(new); run++)
+		add_run_to_lru(new->folios + run, new_folios_in_run(new, run), new->stride, mlock);
+}
+
+/* Free the folios that were given up. The references to the others are the caller's. */
+void new_folios_done(struct new_folios *new)
+{
+	for (unsigned int i = new->nr; i < new->nr_allocated; i++)
+		if (new->folios[i])
+			folio_put(new->folios[i]);
+	kfree(new);
+}

@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Take memory for the current task on several CPUs, in small steps.
+ *
+ * Anything unusual stops the job, and the serial code goes on from the lowest
+ * position that is left. So it alone reports errors, sleeps for I/O, and meets
+ * limits and the OOM killer. A cgroup that is merely full of page cache is usual,
+ * and the caller reclaims that between its steps.
+ */
+#include <linux/cpuset.h>
+#include <linux/mempolicy.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+
+/* Returns POPULATE_PARALLEL, or why the current task gets no helpers for any range. */
+enum vm_event_item populate_may_split(void)
+{
+	if (populate_is_off())
+		return POPULATE_SERIAL_OFF;
+
+	/* The reclaim of a helper might wait for the I/O that such a task serves. */
+	if (current->flags & (PF_MEMALLOC | PF_MEMALLOC_NOIO | PF_MEMALLOC_NOFS))
+		return POPULATE_SERIAL_TASK;
+
+	return POPULATE_PARALLEL;
+}
+
+/* For a step whose pages have this policy, which it puts. If not, the step has given up. */
+bool populate_step_may_run(struct populate_steps *steps, struct mempolicy *policy)
+{
+	bool may = true;
+
+	if (fatal_signal_pending(steps->ctx.task) ||
+	    !populate_context_is_current(&steps->ctx, policy))
+		may = populate_give_up(steps, POPULATE_SERIAL_CHANGED);
+	else if (!populate_context_has_room(&steps->ctx, policy, steps->room))
+		may = populate_give_up(steps, POPULATE_SERIAL_LIMIT);
+
+	mpol_cond_put(policy);
+	return may;
+}
+
+/* Helpers stop short of the cgroup's limits, so the caller keeps those at a distance. */
+static void make_room(struct populate_steps *steps)
+{
+	long nr_pages;
+
+	if (current != steps->ctx.task)
+		return;
+
+	nr_pages = min(steps->ahead, atomic_long_read(&steps->to_take));
+	if (nr_pages > 0 && !populate_context_make_room(&steps->ctx, steps->room + nr_pages))
+		steps->ahead = 0;
+}
+
+static int do_chunk(unsigned long pos, unsigned long end, void *arg)
+{
+	struct populate_thread *thread = arg;
+	struct populate_steps *steps = thread->steps;
+	unsigned long lowest = ULONG_MAX;
+
+	while (READ_ONCE(steps->stopped_at) == ULONG_MAX && pos < READ_ONCE(steps->alone_until) &&
+	       steps->fn(steps, pos, populate_step_end(steps, pos, end))) {
+		make_room(steps);
+		pos = populate_step_end(steps, pos, end);
+		if (pos == end)
+			return 0;
+	}
+
+	while (pos < lowest && !try_cmpxchg(&steps->stopped_at, &lowest, pos))
+		;
+	return -EAGAIN;
+}
+
+static int fixed_node(unsigned long pos, void *arg)
+{
+	struct populate_thread *caller = arg;
+
+	return caller->steps->nid;
+}
+
+static void *helper_begin(void *arg)
+{
+	struct populate_thread *caller = arg, *helper = kmalloc_obj(*helper, GFP_NOWAIT);
+
+	if (!helper || !populate_context_enter(&caller->steps->ctx, &helper->saved)) {
+		kfree(helper);
+		return NULL;
+	}
+
+	helper->steps = caller->steps;
+	WRITE_ONCE(helper->steps->alone_until, ULONG_MAX);
+	return helper;
+}
+
+static void helper_end(void *arg)
+{
+	struct populate_thread *helper = arg;
+
+	populate_context_leave(&helper->steps->ctx, &helper->saved);
+	kfree(helper);
+	lru_add_drain();
+}
+
+/**
+ * populate_steps_begin - get ready for the first step
+ * @steps: With its public fields set, and the job after populate_job_init().
+ * @policy: That of the first page, which it puts.
+ * @to_take: An estimate of the pages that will be allocated.
+ *
+ * Return: POPULATE_PARALLEL, and populate_steps_end() must follow, or why not.
+ */
+enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy,
+					unsigned long to_take)
+{
+	struct padata_mt_job *job = &steps->job;
+
+	scoped_guard(task_lock, current)
+		steps->nid = populate_fixed_node(&cpuset_current_mems_allowed, policy);
+	mpol_cond_put(policy);
+
+	job->local = steps->nid == NUMA_NO_NODE;
+	job->node_fn = job->local ? NULL : fixed_node;
+	if (!padata_may_get_helpers(job) || !populate_context_get(&steps->ctx, steps->mm))
+		return POPULATE_SERIAL_ALONE;
+
+	steps->room = 2 * job->max_threads * (steps->size >> steps->shift);
+	steps->ahead = job->max_threads * PHYS_PFN(POPULATE_CHUNK_SIZE);
+	atomic_long_set(&steps->to_take, to_take);
+	steps->alone_until = ULONG_MAX;
+	steps->stopped_at = ULONG_MAX;
+	steps->why = POPULATE_SERIAL_ALONE;
+
+	make_room(steps);
+	return POPULATE_PARALLEL;
+}
+
+/* Returns the position below which all is done. Some steps above it may be done too. */
+unsigned long populate_steps_run(struct populate_steps *steps, unsigned long start,
+				 unsigned long end)
+{
+	struct padata_mt_job *job = &steps->job;
+
+	steps->caller.steps = steps;
+	job->fn_arg = &steps->caller;
+	job->thread_fn = do_chunk;
+	job->helper_begin_fn = helper_begin;
+	job->helper_end_fn = helper_end;
+	job->start = start;
+	job->size = end - start;
+	job->align = steps->size;
+	job->max_chunk = PHYS_PFN(POPULATE_CHUNK_SIZE) << steps->shift;
+	padata_do_multithreaded(job);
+
+	/* The job is one node range, whose chunks are claimed in ascending order. */
+	return min(steps->stopped_at, end);
+}
+
+void populate_steps_end(struct populate_steps *steps)
+{
+	populate_context_put(&steps->ctx);
+	count_vm_event(steps->job.nr_threads > 1 ? POPULATE_PARALLEL : steps->why);
+}
