@@ -2,10 +2,10 @@
 /*
  * Fault in or follow the rest of a page table at once.
  *
- * __get_user_pages() does one small page as ever, which checks the VMA, makes
- * the page table and the anon_vma, and finds that no huge page fits. This then
- * does the same for the entries after it, for as long as they are alike. It may
- * stop anywhere and reports no error, as the caller's loop goes on from there.
+ * An ordinary fault makes the page table and the anon_vma, and so finds that no
+ * huge page fits. This then does what __get_user_pages() would for the entries
+ * after it, for as long as they are alike. It may stop anywhere and reports no
+ * error, as the caller's loop goes on from there.
  */
 #include <linux/mm.h>
 #include <linux/oom.h>
@@ -13,6 +13,9 @@
 #include <linux/shmem_fs.h>
 
 #include "alloc_batch.h"
+
+/* A refusal in this many single faults adds 1% to them. */
+#define SHMEM_TRY_PAGES		32
 
 /**
  * struct gup_range - a part of one page table
@@ -57,7 +60,7 @@ static struct new_folios *alloc_anon(struct gup_range *range)
 	pgoff_t ilx;
 
 	/* A read maps the zero page. */
-	if (!(range->flags & FOLL_WRITE) || !vma->anon_vma ||
+	if (!(range->flags & FOLL_WRITE) ||
 	    (IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE) &&
 	     thp_vma_allowable_orders(vma, vma->vm_flags, TVA_PAGEFAULT, BIT(PMD_ORDER) - 1)))
 		return NULL;
@@ -265,21 +268,34 @@ static unsigned int follow_range(struct gup_range *range)
 	return i;
 }
 
+static bool is_worth_a_try(struct gup_range *range)
+{
+	if (vma_is_anonymous(range->vma))
+		return range->vma->anon_vma || !(range->flags & FOLL_WRITE);
+
+	/*
+	 * A write fault on shmem drops mmap_lock if it may. GUP then starts afresh, and
+	 * would ask for every page of a range that has been refused.
+	 */
+	return !(range->flags & FOLL_WRITE) || !(range->flags & FOLL_UNLOCKABLE) ||
+	       PHYS_PFN(range->addr) % SHMEM_TRY_PAGES == 1;
+}
+
 /**
- * gup_batch - do for some more pages what __get_user_pages() has done for a small one
- * @vma: The VMA of that page.
- * @addr: The address after it.
- * @nr_pages: How many more are wanted.
+ * gup_batch - do the next steps of __get_user_pages() together
+ * @vma: A VMA that has passed its checks.
+ * @addr: The address of the next page.
+ * @nr_pages: How many are wanted.
  * @flags: As for __get_user_pages().
  * @pages: The same, from @addr on.
- * @not_before: Set to the first page after which another call may be of use.
+ * @not_before: Set to the address before which another call is of no use.
  *
  * Return: The number of pages that are done, which may be 0.
  */
 unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned long nr_pages,
 		       unsigned int flags, struct page **pages, unsigned long *not_before)
 {
-	unsigned long end = min(ALIGN(addr, BATCH_MAX_PAGES * PAGE_SIZE), vma->vm_end);
+	unsigned long end = min(ALIGN(addr + 1, BATCH_MAX_PAGES * PAGE_SIZE), vma->vm_end);
 	struct gup_range range = {
 		.vma = vma, .addr = addr, .flags = flags, .pages = pages,
 		.nr = min(nr_pages, PHYS_PFN(end - addr)),
@@ -291,8 +307,11 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 	if (!batching(FAULT) || !(vma_is_anonymous(vma) || is_batched_shmem(vma)))
 		return 0;
 
-	*not_before = end;
-	range.pmd = range.nr < BATCH_MIN_PAGES ? NULL : mm_find_pmd(vma->vm_mm, addr);
+	*not_before = addr + PAGE_SIZE;
+	if (range.nr < BATCH_MIN_PAGES || !is_worth_a_try(&range))
+		return 0;
+
+	range.pmd = mm_find_pmd(vma->vm_mm, addr);
 	ptes = range.pmd ? pte_offset_map(range.pmd, addr) : NULL;
 	if (!ptes)
 		return 0;
@@ -302,7 +321,7 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 
 	range.nr = nr_empty ?: range.nr;
 	nr = nr_empty ? fault_in_range(&range) : follow_range(&range);
-	if (nr >= BATCH_MIN_PAGES)
-		*not_before = 0;
+	if (nr < BATCH_MIN_PAGES)
+		*not_before = end;
 	return nr;
 }

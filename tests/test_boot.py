@@ -39,7 +39,9 @@ def boot(steady_machine):
         result = guest.run(steady_machine(
             re.sub(r"\W+", "-", f"boot-{topology}-{value}-{more}"),
             "echo 1 >/proc/sys/vm/stat_refresh; cat /proc/zoneinfo /proc/meminfo",
-            nodes=TOPOLOGIES[topology], cmdline=f"{parameter} {more}", qemu_args=TURNS))
+            # The kernel keeps copies of its command line, which can take one more page.
+            cmdline=f"{parameter} {more} padding=".ljust(160, "x"),
+            nodes=TOPOLOGIES[topology], qemu_args=TURNS))
 
         lines = re.findall(r"node (\d) deferred init: [1-9]\d* pages, (\d+) threads, \d+ us$",
                            result.console, re.M)

@@ -317,7 +317,7 @@ void sched_helper_lift(struct task_struct *helper)
 	unsigned long rivals = data_race(task_rq(helper)->cfs.load.weight);
 
 	if (!rt_policy(READ_ONCE(helper->policy)))
-		sched_set_normal(helper, min(weight_to_nice(rivals), 0));
+		sched_set_normal(helper, min3(weight_to_nice(rivals), task_nice(helper), 0));
 }
 
 /**

@@ -214,14 +214,13 @@ void padata_test_local(struct kunit *test)
 	KUNIT_EXPECT_FALSE(test, census.strayed);
 }
 
-/* Cannot finish without a loan. */
+/* Cannot finish without a loan. A rescue, which a busy host can cause, lifts it less. */
 static void await_loan(struct meeting *meeting)
 {
-	if (!eventually(task_nice(current) != MAX_NICE))
+	if (!eventually(task_nice(current) == task_nice(meeting->caller)))
 		return;
 
-	if (task_nice(current) == task_nice(meeting->caller))
-		atomic_inc(&meeting->nr_boosted);
+	atomic_inc(&meeting->nr_boosted);
 
 	if (atomic_inc_return(&meeting->nr_on_loan) > 1)
 		meeting->loans_overlapped = true;
@@ -234,7 +233,7 @@ void padata_test_loan(struct kunit *test)
 	struct meeting *meeting = meeting_alloc(test, 3);
 	struct sighting *helper = NULL;
 
-	set_user_nice(current, 3);
+	set_user_nice(current, -17);
 	meeting->helper_fn = await_loan;
 	meeting_run(test, meeting);
 
