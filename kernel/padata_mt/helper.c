@@ -396,7 +396,8 @@ static bool needs_loan(struct helper *helper, int prio, int lent)
 	if (rt_or_dl_prio(prio))
 		return READ_ONCE(helper->task->prio) > max(prio, 0);
 
-	return prio != lent && !helper->urgent && !READ_ONCE(helper->watch.rescued);
+	return prio != lent && !helper->urgent &&
+	       (!READ_ONCE(helper->watch.rescued) || prio < READ_ONCE(helper->task->prio));
 }
 
 /* *@lent is the priority that the caller had at its last loan. It can be boosted. */
