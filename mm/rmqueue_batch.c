@@ -123,9 +123,11 @@ static bool block_is_good(struct page *page, unsigned int order)
 	return true;
 }
 
-static __always_inline void prep_small_pages(struct page *page, unsigned int order, gfp_t gfp)
+/* One more caller of prep_new_page() would keep it from being inlined in the fast path. */
+static void prep_small_pages(struct page *page, unsigned int order, gfp_t gfp)
 {
-	prep_new_page(page, order, gfp, ALLOC_DEFAULT);
+	post_alloc_hook(page, order, gfp, ALLOC_DEFAULT);
+	clear_page_pfmemalloc(page);
 	kmsan_alloc_page(page, order, gfp);
 	set_page_refcounted(page);
 	if (order)
