@@ -161,8 +161,9 @@ pgoff_t shmem_fill_more(struct shmem_fill *fill, pgoff_t index)
 	pgoff_t block_end = ALIGN(index, BATCH_MAX_PAGES), end;
 	unsigned int nr;
 
+	/* With 32 bits, the last block of a file ends at 0. */
 	fill->not_before = ULONG_MAX;
-	if (!batching(SHMEM_ALLOC))
+	if (!batching(SHMEM_ALLOC) || block_end < index)
 		return index;
 
 	fill->not_before = block_end;
@@ -170,6 +171,9 @@ pgoff_t shmem_fill_more(struct shmem_fill *fill, pgoff_t index)
 	nr = min(end, block_end) - index;
 	if (nr < BATCH_MIN_PAGES)
 		return index;
+
+	if (fill->hole_end)
+		*fill->hole_end = end;
 
 	nr = shmem_fill_batch(fill->inode, index, nr, fill->zeroed);
 	if (nr >= BATCH_MIN_PAGES)

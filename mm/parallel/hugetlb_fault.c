@@ -9,6 +9,7 @@
 #include <linux/hugetlb.h>
 #include <linux/hugetlb_cgroup.h>
 #include <linux/memfd.h>
+#include <linux/sched/mm.h>
 
 #include "internal.h"
 
@@ -97,8 +98,10 @@ static bool memfd_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 		return false;
 
 	for (; index < end; index += pages_per_huge_page(hstate_file(memfd))) {
+		unsigned int pflags = memalloc_pin_save();
 		struct folio *folio = memfd_alloc_folio(memfd, index);
 
+		memalloc_pin_restore(pflags);
 		if (IS_ERR(folio))
 			return populate_give_up(steps, POPULATE_SERIAL_FAULT);
 		folio_put(folio);

@@ -268,9 +268,10 @@ static struct outcome *outcome_with(FIXTURE_DATA(faults) * self,
 static void expect_same(struct __test_metadata *_metadata, struct outcome *single,
 			struct outcome *other, size_t nr_pages)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(stat_keys); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(stat_keys); i++) {
 		EXPECT_LE(labs(single->stats[i] - other->stats[i]), OWN_PAGES)
 			TH_LOG("%s: %ld, and %ld", stat_keys[i], single->stats[i], other->stats[i]);
+	}
 
 	EXPECT_LE(labs(single->cgroup_faults - other->cgroup_faults), OWN_PAGES);
 	EXPECT_EQ(single->minor_faults, other->minor_faults);
@@ -331,9 +332,8 @@ TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 		nr_failed += text[0] == '0';
 
 		/* mlock() has a name of its own for it. */
-		if (err)
-			EXPECT_EQ(err, variant->way == LOCK ? EAGAIN : ENOMEM);
-		else if (variant->way != FALLOCATE)
+		EXPECT_TRUE(!err || err == (variant->way == LOCK ? EAGAIN : ENOMEM));
+		if (!err && variant->way != FALLOCATE)
 			EXPECT_EQ(resident(self->mem, self->size), self->size - 2 * MARGIN);
 		unmap(self);
 	}
@@ -393,10 +393,8 @@ TEST_F_TIMEOUT(faults, lose_no_racing_write, TIMEOUT)
 		pthread_t thread;
 
 		ASSERT_EQ(pthread_create(&thread, NULL, write_and_fork, &racer), 0);
-		if (variant->way == FALLOCATE)
-			EXPECT_EQ(fallocate(self->fd, 0, at, part.size), 0);
-		else
-			EXPECT_EQ(take(&part, variant->way), 0);
+		EXPECT_EQ(variant->way == FALLOCATE ? fallocate(self->fd, 0, at, part.size) :
+						      take(&part, variant->way), 0);
 		pthread_join(thread, NULL);
 		ASSERT_TRUE(holds_the_writes(&racer));
 		ASSERT_TRUE(gup_locked_pinner.unpin());
