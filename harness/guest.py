@@ -45,8 +45,9 @@ VDPA = """
     ld-linux-x86-64.so.2 --library-path /bin /bin/vdpa dev add name vdpa0 mgmtdev vdpasim_blk
     export PADATA_TEST_VDPA=/dev/vhost-vdpa-0
 """
-# Unless it is told so, the simulator pins nothing, and forgets all but 2,048 ranges.
-VDPA_CMDLINE = "vdpa_sim.use_va=0 vdpa_sim.max_iotlb_entries=1000000"
+# Otherwise the simulator pins nothing, takes few ranges, and sets them all up again for each.
+VDPA_CMDLINE = ("vdpa_sim.use_va=0 vdpa_sim.batch_mapping=0 vdpa_sim.max_iotlb_entries=1000000 "
+                "vhost_vdpa.max_iotlb_entries=1000000")
 
 # QEMU refuses to turn on XSAVE, which protection keys need, without XSAVEOPT.
 NEWER_CPU = ("-cpu", "qemu64,+pdpe1gb,+xsave,+xsaveopt,+pku")

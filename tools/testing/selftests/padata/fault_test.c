@@ -331,8 +331,8 @@ TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 		must(pread(nth, text, sizeof(text), 0) > 0 && pwrite(nth, "0", 1, 0) == 1, "nth");
 		nr_failed += text[0] == '0';
 
-		/* mlock() has a name of its own for it. */
-		EXPECT_TRUE(!err || err == (variant->way == LOCK ? EAGAIN : ENOMEM));
+		/* mlock() has a name of its own for a fault that has failed. */
+		EXPECT_TRUE(!err || err == ENOMEM || (err == EAGAIN && variant->way == LOCK));
 		if (!err && variant->way != FALLOCATE)
 			EXPECT_EQ(resident(self->mem, self->size), self->size - 2 * MARGIN);
 		unmap(self);

@@ -106,9 +106,7 @@ TEST_F_TIMEOUT(longterm, stops_where_the_pin_fails, TIMEOUT)
 
 	ASSERT_EQ(mprotect(self->mem + good, PAGE, PROT_READ), 0);
 	ASSERT_FALSE(variant->pinner->pin(self->mem, self->size));
-
-	/* vDPA reports a short pin as a lack of memory. */
-	EXPECT_TRUE(errno == EFAULT || (errno == ENOMEM && variant->pinner == &vdpa_pinner));
+	EXPECT_EQ(errno, EFAULT);
 	EXPECT_GT(padata_stat("helper_chunks"), self->before.helper_chunks);
 	EXPECT_EQ(resident(self->mem, self->size), good);
 	EXPECT_EQ(pins(), self->pins);
@@ -160,7 +158,8 @@ TEST_F_TIMEOUT(longterm, memlock_limit, TIMEOUT)
 	ASSERT_EQ(setresuid(opener, NOBODY, 0), 0);
 	ASSERT_EQ(variant->pinner->pin(self->mem, self->size), !variant->is_driver);
 	if (variant->is_driver) {
-		EXPECT_EQ(errno, ENOMEM);
+		/* vhost has one error for every message that fails. */
+		EXPECT_EQ(errno, variant->pinner == &vdpa_pinner ? EFAULT : ENOMEM);
 		EXPECT_EQ(resident(self->mem, self->size), 0);
 		EXPECT_TRUE(variant->pinner->pin(self->mem, self->size / 2 - 16 * PAGE));
 	}
