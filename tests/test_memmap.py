@@ -111,6 +111,7 @@ HANDOVER = """
     fi
 """
 
+
 def all_free(cma_bytes):
     """arm64 takes a DMA pool out of the area."""
     return rf"^ +{'nr_free_cma' if X86 else 'cma'} +{cma_bytes // PAGE}$"
