@@ -176,7 +176,7 @@ static void grab_new_folios(struct gup_range *range, struct new_folios *new)
 static void map_new_folios(struct gup_range *range, struct new_folios *new)
 {
 	struct mm_struct *mm = range->vma->vm_mm;
-	spinlock_t *ptl;
+	spinlock_t *ptl;	/* That of the table. */
 	pte_t *ptes = pte_offset_map_lock(mm, range->pmd, range->addr, &ptl);
 
 	new->nr = ptes && !check_stable_address_space(mm) ? count_empty(ptes, new->nr) : 0;
@@ -230,7 +230,7 @@ static unsigned int follow_range(struct gup_range *range)
 	struct vm_area_struct *vma = range->vma;
 	bool write = range->flags & FOLL_WRITE;
 	unsigned int i;
-	spinlock_t *ptl;
+	spinlock_t *ptl;	/* That of the table. */
 	pte_t *ptes;
 
 	ptes = pte_offset_map_lock(vma->vm_mm, range->pmd, range->addr, &ptl);

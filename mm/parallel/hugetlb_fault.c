@@ -38,19 +38,23 @@ static unsigned long cgroup_pages_left(struct hstate *h, bool reserving)
 	return left;
 }
 
-/* What can surely be taken, in small pages. The pool's counters are only hints here. */
+/* What can surely be taken, in small pages. */
 unsigned long hugetlb_pages_that_fit(struct inode *inode, struct mempolicy *policy, bool reserved)
 {
 	struct hstate *h = hstate_inode(inode);
 	unsigned long nr_free = 0;
 	int nid;
 
-	for_each_node_state(nid, N_MEMORY)
-		if (data_race(node_isset(nid, cpuset_current_mems_allowed)) &&
-		    populate_policy_allows(policy, nid))
-			nr_free += data_race(h->free_huge_pages_node[nid]);
+	for_each_node_state(nid, N_MEMORY) {
+		/* If the cpuset changes, the next step notices. */
+		bool allowed = data_race(node_isset(nid, cpuset_current_mems_allowed));
+
+		if (allowed && populate_policy_allows(policy, nid))
+			nr_free += data_race(h->free_huge_pages_node[nid]); /* Only a hint. */
+	}
 
 	if (!reserved) {
+		/* Likewise. */
 		long spare = data_race(h->free_huge_pages - h->resv_huge_pages);
 
 		nr_free = subpool_inode(inode) ? 0 : clamp(spare, 0, (long)nr_free);

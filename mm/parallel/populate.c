@@ -289,7 +289,8 @@ static enum vm_event_item begin_job(struct populate *pop, unsigned long start, u
 	if (!populate_job_init(&steps->job, nr_pages))
 		return limited ? POPULATE_SERIAL_LIMIT : POPULATE_SERIAL_SPARSE;
 
-	return populate_steps_begin(steps, policy_at(vma, start), pages_to_take(pop, vma, nr_pages));
+	nr_pages = pages_to_take(pop, vma, nr_pages);
+	return populate_steps_begin(steps, policy_at(vma, start), nr_pages);
 }
 
 /* With no @locked, mmap_lock stays held. */

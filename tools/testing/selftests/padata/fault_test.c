@@ -125,7 +125,7 @@ static int take(FIXTURE_DATA(faults) * self, enum way way)
 	case PIN_AGAIN:
 		if (madvise(from, size, MADV_POPULATE_WRITE))
 			return errno;
-		/* fallthrough */
+		return take(self, PIN);
 	case PIN:
 		return gup_locked_pinner.pin(from, size) ? 0 : errno;
 	case FALLOCATE:

@@ -19,7 +19,7 @@
 #include "pinners.h"
 
 /* The most that io_uring takes in one buffer. */
-#define MAX_BUFFER	(1UL << 30)
+#define MAX_BUFFER	(1024 * 1024 * 1024UL)
 #define MAX_BUFFERS	1024
 
 static int fd = -1;
