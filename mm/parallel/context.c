@@ -34,8 +34,11 @@ static void swap_policy(struct mempolicy **policy)
 
 bool populate_policy_allows(struct mempolicy *policy, int nid)
 {
+	if (!policy)
+		return true;
+
 	/* A cpuset may be rebinding it, but this is only for a hint. */
-	return !policy || policy->mode != MPOL_BIND || data_race(node_isset(nid, policy->nodes));
+	return policy->mode != MPOL_BIND || data_race(node_isset(nid, policy->nodes));
 }
 
 /* The node that is tried first, and the order after it, if no CPU could change those. */
