@@ -309,8 +309,8 @@ TEST_F_TIMEOUT(faults, end_as_single_ones_do, TIMEOUT)
 TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 {
 	int nr_failed = 0, nth = open("/proc/thread-self/fail-nth", O_RDWR);
-	struct outcome left = {};
 	char *cgroup;
+	long left;
 
 	if (nth < 0 || access(FAIL_PAGE_ALLOC, F_OK) || read_long(FAIL_PAGE_ALLOC "min-order") ||
 	    read_long(FAIL_PAGE_ALLOC "verbose"))
@@ -320,7 +320,6 @@ TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 	cgroup = cgroup_create("+memory");
 	ASSERT_NE(cgroup, NULL);
 	cgroup_enter(cgroup);
-	count(&left, cgroup, -1);
 	for (int n = 1; n < 16; n++) {
 		char text[16];
 		int err;
@@ -338,11 +337,16 @@ TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 		unmap(self);
 	}
 
-	count(&left, cgroup, 1);
 	EXPECT_GE(nr_failed, 3);
-	EXPECT_LE(left.stats[0] + left.stats[1], OWN_PAGES);
-	EXPECT_EQ(left.rss_shmem, 0);
 	cgroup_enter(dirname(strdup(cgroup)));
+	settle();
+
+	/* This takes back what the CPUs have charged in advance. */
+	ASSERT_EQ(cg_write(cgroup, "memory.high", "0"), 0);
+	EXPECT_TRUE(eventually((left = cg_read_long(cgroup, "memory.current") -
+				       cgroup_key(cgroup, "memory.stat", "kernel ")) <=
+			       (long)(2 * OWN_PAGES * PAGE)))
+		TH_LOG("%ld bytes are still charged", left);
 	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
