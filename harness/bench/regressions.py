@@ -51,9 +51,9 @@ REASONS = [
            [PATCHED], JOBS, {HOLDS: (0, 300), ATOMICS: (0, 500), IPIS: (0, 16)}),
     Reason("In a large unmap, a helper's TLB flush interrupts the caller: one IPI for 64 MiB.",
            [PATCHED], "munmap, 4k, 4 GiB", {IPIS: (0, 64)}),
-    Reason("A pin of 64 KiB varies from boot to boot on every kernel, above and below stock: "
+    Reason("Unbatched, a pin of 64 KiB varies from boot to boot, above and below stock: "
            "by 9% of its instructions and 12% of its atomics.",
-           MODES, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
+           SWITCHED_OFF, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
     Reason("A few mlocked pages are freed at once. Stock leaves that to a later call.",
