@@ -67,7 +67,9 @@ def count(rev: str, case: str, cpus: int) -> profile.Profile:
 
 def millions(rev: str, case: str, how: str) -> str:
     counted = count(rev, case, 1 if how == "1 CPU" else 2)
-    return f"{(max(counted.by_cpu) if 'busier' in how else counted.instructions) / 1e6:.1f}"
+    # A caller that works alone can move from one CPU to the other, which saves it no time.
+    shared = "busier" in how and (case not in CASES or counted.functions["helper_fn"])
+    return f"{(max(counted.by_cpu) if shared else counted.instructions) / 1e6:.1f}"
 
 
 def figures(runs: int) -> str:

@@ -92,10 +92,15 @@ COUNTED = {
 }
 
 TIMED = {
-    "summary": Group("Giving back and taking", [
+    "summary": Group("Giving memory back", [
         Case("munmap"), Case("exit", "scattered"), Case("exit", "memfd"),
-        Case("munmap", "thp", repeats=3), Case("populate"), Case("pin"),
-    ], guest.VFIO + TOUCH + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
+        Case("munmap", "thp", repeats=3),
+    ], TOUCH + WARM_UP + "teardown exit memfd 80 >/dev/null\n"),
+    "start-up": Group("Taking memory", [
+        Case("populate"), Case("populate", "memfd"), Case("fallocate", "memfd"),
+        *(case for case in pins("pin") if case.note != "iommufd"),
+        Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
+    ], DRIVERS + TOUCH + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
         qemu_args=guest.VFIO_MACHINE),
     "teardown": Group("4 KiB pages", [*FOUR_K, Case("workaround")]),
     "thp": Group("THP", [Case("munmap", "thp", mib, repeats=repeats)
@@ -132,8 +137,7 @@ TIMED = {
     ], cmdline="init_on_free=1"),
     "prefault": Group("Populating", [
         *(Case("populate", memory) for memory in ("4k", "thp", "mlocked", "memfd")),
-        Case("fallocate", "memfd"), Case("grow-pool", "hugetlb", repeats=3),
-        Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
+        Case("grow-pool", "hugetlb", repeats=3),
     ], TOUCH + WARM_UP),
     "pin": Group("Long-term pins", [*pins("pin"), *pins("kill-pinned")],
                  DRIVERS + TOUCH + WARM_UP, qemu_args=guest.VFIO_MACHINE),
