@@ -59,7 +59,6 @@ def pins(operation: str) -> list[Case]:
 
 COUNTED = {
     "work": Group("Giving memory back", [
-        Case("small-map", repeats=9, name="64 KiB map and unmap", operations=200),
         Case("small-fork", repeats=9, name="fork and exit", operations=200),
         Case("munmap", "one-page", 1 << 20, repeats=3, name="munmap of 1 TiB with one page"),
         *FOUR_K[:4], Case("munmap", "interleaved"), Case("munmap", mib=10240), *FOUR_K[4:],
@@ -72,7 +71,7 @@ COUNTED = {
         *(Case("munmap", file) for file in FILES),
     ], mib=11 * 1024, far_mib=1024),
     "small": Group("Taking a little memory", [
-        Case("small-map", repeats=9, name="populating 64 KiB", operations=200),
+        Case("small-map", repeats=9, name="populating and unmapping 64 KiB", operations=200),
         Case("small-pin", mib=16, repeats=9, name="pinning 64 KiB", operations=200),
         Case("small-pin", mib=16, repeats=9, setup="export IOMMUFD=1",
              name="pinning 64 KiB, iommufd", operations=200),
