@@ -19,6 +19,9 @@ CHECKPATCH_IGNORES = [
 # checkpatch knows upstream's SetPageFoo(), but takes __SetPageFoo() for a name of ours.
 UPSTREAM_NAMES = r"CAMELCASE: Avoid CamelCase: <__SetPage(Buddy|Reserved)>$"
 
+# What has hunks of ours, and is not in the bench kernel.
+ALSO_TOUCHED = "PAGE_EXTENSION CGROUP_HUGETLB VDPA VHOST_MENU VHOST_VDPA"
+
 INCLUDED_BY = {"kernel/sched/helper.c": "kernel/sched/build_utility.c",
                "mm/page_alloc_batch.c": "mm/page_alloc.c", "mm/rmqueue_batch.c": "mm/page_alloc.c"}
 
@@ -97,7 +100,8 @@ def touched_objects() -> list[str]:
 def sparse_and_warnings() -> None:
     """Compile what the series touches with W=1 and sparse. Only our lines count."""
     src, sparse, objects = tree.patched(), sparse_program(), touched_objects()
-    kernel.configure(src, "lint", kernel.fragments(src, "bench") | {"CONFIG_PAGE_EXTENSION": "y"})
+    kernel.configure(src, "lint", kernel.fragments(src, "bench") | {
+        f"CONFIG_{name}": "y" for name in ALSO_TOUCHED.split()})
     # A compiler warns only when it runs.
     for name in objects:
         (src.parent / "lint" / name).unlink(missing_ok=True)

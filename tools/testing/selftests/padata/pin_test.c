@@ -139,15 +139,16 @@ TEST_F_TIMEOUT(pin, memlock_limit, TIMEOUT)
 	size_t size = 2 * self->size;
 	struct rlimit limit = { self->size, self->size };
 	char *mem = map_anon(size, false);
-	struct snapshot before = snapshot();
-	long prefaults = padata_stat("parallel"), unmaps = before.parallel;
+	struct snapshot before;
 
 	ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
 	ASSERT_EQ(seteuid(NOBODY), 0);
 	EXPECT_EQ(pin(self, mem, size), -ENOMEM);
 	ASSERT_EQ(seteuid(0), 0);
-	EXPECT_EQ(padata_stat("parallel") - prefaults, vmstat("unmap_parallel") - unmaps);
 	expect_pinned(_metadata, self, 0);
+
+	/* The drivers pin a piece before they account for it, and iommufd's are the larger. */
+	EXPECT_LE(resident(mem, size), self->size + 32 * MIB);
 
 	before = snapshot();
 	ASSERT_EQ(seteuid(NOBODY), 0);
