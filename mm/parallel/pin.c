@@ -103,3 +103,4 @@ bool pin_exceeds_limit(unsigned long start, unsigned long nr_pages, unsigned lon
 	vma = vma_lookup(current->mm, start);
 	return vma && vma->vm_flags & VM_WRITE && nr_pages <= PHYS_PFN(vma->vm_end - start);
 }
+EXPORT_SYMBOL_GPL(pin_exceeds_limit);

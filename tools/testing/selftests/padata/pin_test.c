@@ -147,8 +147,8 @@ TEST_F_TIMEOUT(pin, memlock_limit, TIMEOUT)
 	ASSERT_EQ(seteuid(0), 0);
 	expect_pinned(_metadata, self, 0);
 
-	/* The drivers pin a piece before they account for it, and iommufd's are the larger. */
-	EXPECT_LE(resident(mem, size), self->size + 32 * MIB);
+	/* Type 1 pins a page of pointers at a time, until it meets the limit. */
+	EXPECT_LE(resident(mem, size), self->size + PMD);
 
 	before = snapshot();
 	ASSERT_EQ(seteuid(NOBODY), 0);
