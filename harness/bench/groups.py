@@ -9,6 +9,8 @@ TMPFS = "mount -t tmpfs -o size=90% tmpfs /tmp; cd /tmp\n"
 
 # The first touch of a guest's page is a fault on the host, which takes far longer.
 TOUCH = "teardown populate thp 1152 >/dev/null\n"
+# Pinned pages are not movable, so they come from other blocks.
+TOUCH_PINNED = "teardown pin 4k 1024 >/dev/null\n"
 
 # No writeback may run meanwhile.
 EXT4 = guest.DISK + """
@@ -77,7 +79,7 @@ COUNTED = {
              name="pinning 64 KiB, iommufd", operations=200),
         Case("fallocate", "hugetlb", 2, repeats=9, name="fallocate of 2 MiB"),
         Case("enable-pmem", mib=128, repeats=9, name="enabling 128 MiB of pmem"),
-        *(Case(operation, memory, 1 / 256, repeats=9, name=name) for operation, memory, name in (
+        *(Case(operation, memory, 1 / 256, repeats=33, name=name) for operation, memory, name in (
             ("populate", "4k", "populating a page"), ("pin-io_uring", "4k", "registering a page"),
             ("fallocate", "memfd", "fallocate of a page"))),
     ], guest.VFIO + FSDAX, 4096, "memmap=128M!4G hugepages=1", guest.VFIO_MACHINE),
@@ -99,7 +101,7 @@ TIMED = {
         Case("populate"), Case("populate", "memfd"), Case("fallocate", "memfd"),
         *(case for case in pins("pin") if case.note != "iommufd"),
         Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
-    ], DRIVERS + TOUCH + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
+    ], DRIVERS + TOUCH + TOUCH_PINNED + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
         qemu_args=guest.VFIO_MACHINE),
     "teardown": Group("4 KiB pages", [*FOUR_K, Case("workaround")]),
     "thp": Group("THP", [Case("munmap", "thp", mib, repeats=repeats)
@@ -139,7 +141,7 @@ TIMED = {
         Case("grow-pool", "hugetlb", repeats=3),
     ], TOUCH + WARM_UP),
     "pin": Group("Long-term pins", [*pins("pin"), *pins("kill-pinned")],
-                 DRIVERS + TOUCH + WARM_UP, qemu_args=guest.VFIO_MACHINE),
+                 DRIVERS + TOUCH + TOUCH_PINNED + WARM_UP, qemu_args=guest.VFIO_MACHINE),
     "hugetlbfs": Group("hugetlbfs", [
         Case("fallocate", "hugetlb", repeats=5), Case("fallocate-1g", "hugetlb", repeats=5),
     ], mib=6144, cmdline="hugepagesz=1G hugepages=1 hugepagesz=2M hugepages=512",

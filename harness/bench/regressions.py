@@ -100,7 +100,8 @@ GROUPS = [
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("the per-CPU lists", [
-        Case("unlink-late", "dirty-file", LARGE), *sized([Case("reuse")], 8, 64, repeats=2),
+        Case("unlink-late", "dirty-file", LARGE), Case("reuse", mib=8, repeats=2),
+        Case("reuse", mib=64),
     ], groups.TMPFS + groups.EXT4, 2048, "norandmaps"),
 ]
 # Slow, and more of the same for a kernel that starts no helper.

@@ -106,6 +106,7 @@ bool populate_context_get(struct populate_context *ctx, struct mm_struct *mm)
 {
 	ctx->task = current;
 	ctx->nid = numa_node_id();
+	ctx->pflags = current->flags & PF_MEMALLOC_PIN;
 	atomic_long_set(&ctx->min_flt, 0);
 	atomic_long_set(&ctx->maj_flt, 0);
 	scoped_guard(task_lock, current)
@@ -137,6 +138,7 @@ bool populate_context_enter(struct populate_context *ctx, struct populate_saved 
 	swap_policy(&saved->policy);
 	set_mems_allowed(ctx->mems);
 	saved->memcg = set_active_memcg(ctx->own_memcg);
+	saved->pflags = memalloc_flags_save(ctx->pflags);
 	saved->min_flt = current->min_flt;
 	saved->maj_flt = current->maj_flt;
 	return true;
@@ -149,6 +151,7 @@ void populate_context_leave(struct populate_context *ctx, struct populate_saved 
 	atomic_long_add(current->min_flt - saved->min_flt, &ctx->min_flt);
 	atomic_long_add(current->maj_flt - saved->maj_flt, &ctx->maj_flt);
 	set_active_memcg(saved->memcg);
+	memalloc_flags_restore(saved->pflags);
 
 	/* Memory hotplug can change the worker's own nodes at any time. */
 	for (;;) {

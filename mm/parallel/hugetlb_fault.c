@@ -9,7 +9,6 @@
 #include <linux/hugetlb.h>
 #include <linux/hugetlb_cgroup.h>
 #include <linux/memfd.h>
-#include <linux/sched/mm.h>
 
 #include "internal.h"
 
@@ -102,10 +101,8 @@ static bool memfd_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 		return false;
 
 	for (; index < end; index += pages_per_huge_page(hstate_file(memfd))) {
-		unsigned int pflags = memalloc_pin_save();
 		struct folio *folio = memfd_alloc_folio(memfd, index);
 
-		memalloc_pin_restore(pflags);
 		if (IS_ERR(folio))
 			return populate_give_up(steps, POPULATE_SERIAL_FAULT);
 		folio_put(folio);
@@ -114,10 +111,25 @@ static bool memfd_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 	return true;
 }
 
+/* Is this range of small pages reserved? It is if the file has been mapped. */
+static bool is_reserved(struct inode *inode, pgoff_t start, pgoff_t end)
+{
+	unsigned int order = huge_page_order(hstate_inode(inode));
+	struct resv_map *map = HUGETLBFS_I(inode)->resv_map;
+	struct file_region *region;
+
+	guard(spinlock)(&map->lock);
+	list_for_each_entry(region, &map->regions, link)
+		if (region->from <= start >> order && region->to >= end >> order)
+			return true;
+	return false;
+}
+
 /* Fit *@end and the job to the hole. Returns POPULATE_PARALLEL, or why there is no job. */
 static enum vm_event_item begin_job(struct memfd_job *mj, pgoff_t start, pgoff_t *end)
 {
 	enum vm_event_item result = populate_may_split();
+	struct inode *inode = file_inode(mj->memfd);
 	unsigned long nr_pages;
 
 	if (result != POPULATE_PARALLEL)
@@ -127,8 +139,8 @@ static enum vm_event_item begin_job(struct memfd_job *mj, pgoff_t start, pgoff_t
 	if (mj->steps.size > PHYS_PFN(POPULATE_CHUNK_SIZE))
 		return POPULATE_SERIAL_MAPPING;
 
-	nr_pages = min(*end - start, hugetlb_pages_that_fit(file_inode(mj->memfd), NULL, true));
-	*end = start + round_down(nr_pages, mj->steps.size);
+	nr_pages = hugetlb_pages_that_fit(inode, NULL, is_reserved(inode, start, *end));
+	*end = start + round_down(min(*end - start, nr_pages), mj->steps.size);
 	if (!populate_job_init(&mj->steps.job, *end - start))
 		return POPULATE_SERIAL_LIMIT;
 

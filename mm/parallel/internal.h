@@ -70,6 +70,7 @@ static inline bool populate_job_init(struct padata_mt_job *job, unsigned long wo
  * @policy: A copy of its memory policy, or NULL.
  * @mems: The nodes that its cpuset allows.
  * @nid: The node that it runs on.
+ * @pflags: PF_MEMALLOC_PIN, if it has that.
  * @memcg: What the pages are charged to.
  * @own_memcg: What page tables are charged to. It differs if it pins for another process.
  * @min_flt: The minor faults that helpers have made for it.
@@ -80,6 +81,7 @@ struct populate_context {
 	struct mempolicy *policy;
 	nodemask_t mems;
 	int nid;
+	unsigned int pflags;
 	struct mem_cgroup *memcg;
 	struct mem_cgroup *own_memcg;
 	atomic_long_t min_flt;
@@ -90,6 +92,7 @@ struct populate_context {
 struct populate_saved {
 	struct mempolicy *policy;
 	struct mem_cgroup *memcg;
+	unsigned int pflags;
 	unsigned long min_flt;
 	unsigned long maj_flt;
 };

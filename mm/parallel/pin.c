@@ -8,6 +8,7 @@
  */
 #include <linux/export.h>
 #include <linux/prefault.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "internal.h"
@@ -33,6 +34,7 @@ static unsigned long populate_some(struct mm_struct *mm, unsigned long start, un
 void __prefault_for_pin(struct mm_struct *mm, unsigned long start, unsigned long nr_pages,
 			bool write, bool held)
 {
+	unsigned int pflags;
 	unsigned long end;
 
 	if (!held && mmap_read_lock_killable(mm))
@@ -40,6 +42,7 @@ void __prefault_for_pin(struct mm_struct *mm, unsigned long start, unsigned long
 
 	start = untagged_addr_remote(mm, start) & PAGE_MASK;
 	end = start + nr_pages * PAGE_SIZE;
+	pflags = memalloc_pin_save();
 	do {
 		int locked = 1;
 
@@ -48,6 +51,7 @@ void __prefault_for_pin(struct mm_struct *mm, unsigned long start, unsigned long
 			mmap_read_unlock(mm);
 		cond_resched();
 	} while (start < end && (held || !mmap_read_lock_killable(mm)));
+	memalloc_pin_restore(pflags);
 
 	lru_add_drain();
 }

@@ -190,13 +190,10 @@ static bool fault_in(struct populate *pop, unsigned long start, unsigned long en
 	unsigned int flags = pop->gup_flags & (FOLL_WRITE | FOLL_FORCE | FOLL_TOUCH);
 	unsigned long maj_flt = current->maj_flt;
 	long nr_pages = PHYS_PFN(end - start), nr_done;
-	unsigned int pflags;
 	int locked = 1;
 
-	pflags = memalloc_flags_save(pop->gup_flags & FOLL_LONGTERM ? PF_MEMALLOC_PIN : 0);
 	nr_done = __get_user_pages(pop->steps.mm, start, nr_pages,
 				   flags | FOLL_REMOTE | FOLL_NOWAIT, NULL, &locked);
-	memalloc_flags_restore(pflags);
 
 	/* Synchronous swap never waits, so only the major faults give it away. */
 	if (nr_done != nr_pages || current->maj_flt != maj_flt)

@@ -4,7 +4,6 @@
  */
 #include <linux/mman.h>
 #include <linux/quotaops.h>
-#include <linux/sched/mm.h>
 
 #include "../alloc_batch.h"
 #include "internal.h"
@@ -40,7 +39,6 @@ unsigned long shmem_pages_that_fit(struct inode *inode, unsigned long folio_page
 struct fill_job {
 	struct populate_steps steps;
 	struct shmem_fill *fill;
-	unsigned int pflags;
 };
 
 static bool fill_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
@@ -49,14 +47,12 @@ static bool fill_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 	struct inode *inode = fj->fill->inode;
 
 	while (index < end) {
-		unsigned int nr = end - index, pflags;
+		unsigned int nr = end - index;
 
 		if (!populate_step_may_run(steps, shmem_range_policy(inode, index, &nr)))
 			return false;
 
-		pflags = memalloc_flags_save(fj->pflags);
 		nr = shmem_fill_batch(inode, index, nr, fj->fill->zeroed);
-		memalloc_flags_restore(pflags);
 		if (!nr)
 			return populate_give_up(steps, POPULATE_SERIAL_FAULT);
 
@@ -96,7 +92,6 @@ pgoff_t __shmem_fill_parallel(struct shmem_fill *fill, pgoff_t start, pgoff_t en
 		.steps.fn	= fill_step,
 		.steps.size	= BATCH_MAX_PAGES,
 		.fill		= fill,
-		.pflags		= current->flags & PF_MEMALLOC_PIN,
 	};
 	enum vm_event_item result = begin_job(&fj, start, &end);
 	pgoff_t reached;

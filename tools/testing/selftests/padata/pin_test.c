@@ -236,44 +236,84 @@ FIXTURE_TEARDOWN(iommufd)
 {
 }
 
-static void expect_file_pinned(struct __test_metadata *_metadata, FIXTURE_DATA(iommufd) * self,
-			       unsigned int flags)
+static int pin_file(FIXTURE_DATA(iommufd) * self, int fd)
 {
 	struct iommu_ioas_map_file map = {
 		.size = sizeof(map),
 		.flags = IOMMU_IOAS_MAP_READABLE | IOMMU_IOAS_MAP_WRITEABLE,
 		.ioas_id = self->iommu->ioas_id,
-		.fd = new_memfd(2 * self->size, flags),
+		.fd = fd,
 		.length = self->size,
 	};
+
+	return ioctl(self->iommu->iommufd, IOMMU_IOAS_MAP_FILE, &map);
+}
+
+static void expect_file_pinned(struct __test_metadata *_metadata, FIXTURE_DATA(iommufd) * self,
+			       int fd)
+{
 	char *mem = map_anon(self->size, false);
 	struct snapshot before;
 	struct stat file;
 
 	vfio_pci_device_init(self->address, self->iommu);
 	before = snapshot();
-	ASSERT_EQ(ioctl(self->iommu->iommufd, IOMMU_IOAS_MAP_FILE, &map), 0);
+	ASSERT_EQ(pin_file(self, fd), 0);
 	expect_helpers_share(_metadata, before);
 	EXPECT_EQ(pins() - self->pins, self->size / PAGE);
 
-	ASSERT_EQ(fstat(map.fd, &file), 0);
+	ASSERT_EQ(fstat(fd, &file), 0);
 	EXPECT_EQ(file.st_blocks * 512, self->size);
-	map_file(mem, self->size, MAP_SHARED, map.fd);
+	map_file(mem, self->size, MAP_SHARED, fd);
 	EXPECT_TRUE(is_zero(mem, self->size));
 }
 
 TEST_F_TIMEOUT(iommufd, memfd, TIMEOUT)
 {
-	expect_file_pinned(_metadata, self, 0);
+	expect_file_pinned(_metadata, self, new_memfd(2 * self->size, 0));
+}
+
+static size_t free_hugetlb(void)
+{
+	return read_key("HugePages_Free:", "/proc/meminfo") *
+	       read_key("Hugepagesize:", "/proc/meminfo") * 1024;
 }
 
 TEST_F_TIMEOUT(iommufd, hugetlb_memfd, TIMEOUT)
 {
-	if (read_key("HugePages_Free:", "/proc/meminfo") *
-	    read_key("Hugepagesize:", "/proc/meminfo") * 1024 < 2 * self->size)
+	if (free_hugetlb() < 2 * self->size)
 		SKIP(return, "needs 64 MiB of free hugetlb pages");
 
-	expect_file_pinned(_metadata, self, MFD_HUGETLB);
+	expect_file_pinned(_metadata, self, new_memfd(2 * self->size, MFD_HUGETLB));
+}
+
+TEST_F_TIMEOUT(iommufd, hugetlb_memfd_with_a_reservation, TIMEOUT)
+{
+	size_t pool = free_hugetlb();
+	int fd;
+
+	if (pool < self->size)
+		SKIP(return, "needs 32 MiB of free hugetlb pages");
+
+	fd = new_memfd(pool, MFD_HUGETLB);
+	map_file(map_anon(pool, false), pool, MAP_SHARED, fd);
+	expect_file_pinned(_metadata, self, fd);
+}
+
+TEST_F_TIMEOUT(iommufd, hugetlb_pool_is_reserved_for_another_file, TIMEOUT)
+{
+	size_t pool = free_hugetlb();
+	struct snapshot before;
+
+	if (pool < self->size || read_long("/proc/sys/vm/nr_overcommit_hugepages"))
+		SKIP(return, "needs 32 MiB of free hugetlb pages, in a pool that cannot grow");
+
+	map_file(map_anon(pool, false), pool, MAP_SHARED, new_memfd(pool, MFD_HUGETLB));
+	vfio_pci_device_init(self->address, self->iommu);
+	before = snapshot();
+	EXPECT_EQ(pin_file(self, new_memfd(self->size, MFD_HUGETLB)), -1);
+	expect_serial(_metadata, before);
+	EXPECT_EQ(free_hugetlb(), pool);
 }
 
 /* What a child has mapped is pinned when its parent attaches the first device. */

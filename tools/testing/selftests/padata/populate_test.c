@@ -150,7 +150,8 @@ TEST_F_TIMEOUT(prefault, copy_on_write_is_serial, TIMEOUT)
 
 TEST_F_TIMEOUT(prefault, resident_memory_is_serial, TIMEOUT)
 {
-	madvise(self->mem, self->size / 2, MADV_HUGEPAGE);
+	if (PMD <= self->size / 2)
+		madvise(self->mem, self->size / 2, MADV_HUGEPAGE);
 	populate(self->mem, self->size);
 	self->before = snapshot();
 	expect_serial_for(_metadata, self, "sparse");
@@ -191,7 +192,9 @@ TEST_F_TIMEOUT(prefault, needs_little_headroom, TIMEOUT)
 static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 				      FIXTURE_DATA(prefault) * self, const char *control)
 {
-	size_t size = 4 * self->size, limit = size + 64 * MIB;
+	/* Reclaim overshoots by a number of folios, not of bytes. */
+	size_t excess = MAX(16 * MIB, 1024 * PAGE), room = 32 * MIB;
+	size_t size = 4 * self->size, limit = size + room + 2 * excess;
 	char *device = getenv("PADATA_TEST_EXT4"), *mem = map_anon(size, false);
 	long limited = vmstat("populate_serial_limit");
 	struct child child;
@@ -223,8 +226,9 @@ static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 	expect_helpers_share(_metadata, self->before);
 	EXPECT_EQ(vmstat("populate_serial_limit"), limited);
 
-	/* No more was evicted than the room for eight threads, and page tables. */
-	EXPECT_GT(cg_read_long(self->cgroup, "memory.current"), limit - 48 * MIB);
+	/* No more was evicted than the room for eight threads. */
+	TH_LOG("%zu KiB are left", (limit - cg_read_long(self->cgroup, "memory.current")) / 1024);
+	EXPECT_GT(cg_read_long(self->cgroup, "memory.current"), limit - room - excess);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
 	close(fd);
@@ -607,7 +611,7 @@ TEST_F_TIMEOUT(prefault, sigkill, TIMEOUT)
 	expect_freed(_metadata, self->before, 0);
 }
 
-static atomic_bool stop;
+static atomic_bool writing, stop;
 
 static void take_mmap_lock_for_write(void)
 {
@@ -617,6 +621,7 @@ static void take_mmap_lock_for_write(void)
 
 static void *keep_writing(void *unused)
 {
+	writing = true;
 	while (!stop)
 		take_mmap_lock_for_write();
 	return NULL;
@@ -625,13 +630,17 @@ static void *keep_writing(void *unused)
 TEST_F_TIMEOUT(prefault, beside_a_writer, TIMEOUT)
 {
 	long changed = vmstat("populate_serial_changed");
+	/* It must outlast the time for which the writer can be kept waiting for a CPU. */
+	size_t size = MAX(self->size, MIN(8192 * PAGE, endless_size()));
+	char *mem = map_anon(size, false);
 	pthread_t thread;
 
 	ASSERT_EQ(pthread_create(&thread, NULL, keep_writing, NULL), 0);
-	EXPECT_EQ(try_populate(self->mem, self->size), 0);
+	ASSERT_TRUE(eventually(writing));
+	EXPECT_EQ(try_populate(mem, size), 0);
 	stop = true;
 	pthread_join(thread, NULL);
-	EXPECT_EQ(resident(self->mem, self->size), self->size);
+	EXPECT_EQ(resident(mem, size), size);
 	EXPECT_GT(vmstat("populate_serial_changed"), changed);
 }
 
