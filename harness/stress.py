@@ -57,8 +57,9 @@ def run(name: str, seed: int, seconds: int) -> str:
             raise boot.failure("ran with KCSAN off")
         for race in our_races(built, result.console):
             raise boot.failure(f"warned: {race}")
-        if not re.search(r"^unmap_parallel [1-9]", result.output, re.M):
-            raise boot.failure("unmapped nothing in parallel")
+        for job in ("unmap", "fork"):
+            if not re.search(rf"^{job}_parallel [1-9]", result.output, re.M):
+                raise boot.failure(f"had no parallel {job}")
     except Failure as failure:
         raise Failure(f"{failure}\n"
                       f"To repeat it: make stress ONLY={name} SEED={seed} DURATION={seconds}")

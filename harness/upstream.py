@@ -30,6 +30,7 @@ SETUP = guest.SWAP + guest.DISK + """
         echo 64 >/sys/kernel/debug/unmap_min_pages
         echo 1 >/sys/kernel/debug/release_bulk_min_pages
         echo 640 >/sys/kernel/debug/populate_min_pages
+        echo 1 >/sys/kernel/debug/fork_min_pages
     fi
     pcrypt() { grep -A5 '^driver *: pcrypt(' /proc/crypto | grep 'selftest *: passed'; }
 """
@@ -69,13 +70,15 @@ def run(stock: bool, tests: Sequence[Path], commands: Sequence[str], name: str) 
     boot = guest.Boot(
         f"upstream-{'stock' if stock else 'patched'}-{name}",
         kernel.build("bench", stock=stock), NODES,
-        SETUP + "".join(map(line, commands)) + "grep unmap_parallel /proc/vmstat || true",
+        SETUP + "".join(map(line, commands)) + "grep _parallel /proc/vmstat || true",
         f"quiet cryptomgr.notests=0 tcrypt.mode=0 tcrypt.alg={PCRYPT} tcrypt.type=3", tests,
         timeout=300 + SECONDS_EACH * len(commands))
     text = guest.run(boot).output
     # A few programs may all be too small for helpers.
     if not stock and name == "all" and not re.search(r"^unmap_parallel [1-9]", text, re.M):
         raise boot.failure("unmapped nothing in parallel")
+    if not stock and "cow" in commands and not re.search(r"^fork_parallel [1-9]", text, re.M):
+        raise boot.failure("forked nothing in parallel")
 
     results: Results = {}
     for part in text.split("\n@@ ")[1:]:

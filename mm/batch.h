@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Making each page of an unmap cheap, on one CPU. See
+ * Making each page of an unmap or a fork cheap, on one CPU. See
  * Documentation/mm/batching.rst.
  */
 #ifndef __MM_BATCH_H
@@ -61,6 +61,16 @@ static inline void lruvec_count_pages(struct lruvec *lruvec, struct folio *folio
 
 #ifdef CONFIG_MMU
 
+/* What vm_normal_page() returns, or NULL if that would take more than a look. */
+static __always_inline struct page *plain_page(struct vm_area_struct *vma, unsigned long addr,
+					       pte_t pte)
+{
+	if (!IS_ENABLED(CONFIG_ARCH_HAS_PTE_SPECIAL))
+		return vm_normal_page(vma, addr, pte);
+
+	return pte_special(pte) || pte_pfn(pte) > highest_memmap_pfn ? NULL : pte_page(pte);
+}
+
 int folio_remove_rmap_ptes_nostat(struct folio *folio, struct page *page, int nr_pages,
 				  struct vm_area_struct *vma);
 
@@ -97,6 +107,24 @@ struct zapped {
 struct zapped zap_ptes_batched(struct mmu_gather *tlb, struct vm_area_struct *vma, pte_t *ptep,
 			       unsigned int max_nr, unsigned long addr, int *rss);
 void flush_rmaps_batched(struct encoded_page **pages, unsigned int nr, struct vm_area_struct *vma);
+
+/* As zap_is_batched(), for a fork. */
+static inline bool copy_is_batched(struct vm_area_struct *vma, struct folio *folio, pte_t *ptep,
+				   unsigned int max_nr)
+{
+	pte_t next;
+
+	if (!batching(FORK) || !folio_test_anon(folio) || max_nr == 1)
+		return false;
+
+	next = ptep_get(ptep + 1);
+	return pte_present(next) && !pte_special(next) && vma_is_cow_mapping(vma) &&
+	       !userfaultfd_armed(vma);
+}
+
+unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_struct *src_vma,
+			       pte_t *dst_ptep, pte_t *src_ptep, unsigned long addr,
+			       unsigned int max_nr, int *rss);
 
 #endif /* CONFIG_MMU */
 

@@ -72,11 +72,23 @@ static __always_inline void unmapped_end(struct unmapped *unmapped, struct folio
 				      -unmapped->run[i].nr_pages);
 }
 
+/* Returns true if that was its last mapping. */
+static __always_inline bool unmap_small_folio(struct folio *folio, bool anon)
+{
+	/* Whoever maps an exclusive page again does so under the lock of this PTE. */
+	if (anon && PageAnonExclusive(&folio->page) && !atomic_read(&folio->_mapcount)) {
+		atomic_set(&folio->_mapcount, -1);
+		return true;
+	}
+
+	return atomic_add_negative(-1, &folio->_mapcount);
+}
+
 /* folio_remove_rmap_ptes(), less the statistics. Returns what those must lose. */
 static __always_inline int remove_rmap(struct folio *folio, struct page *page, unsigned int nr,
 				       struct vm_area_struct *vma, bool large, bool anon)
 {
-	int last = 1;
+	int last;
 
 	if (large) {
 		last = folio_remove_rmap_ptes_nostat(folio, page, nr, vma);
@@ -85,13 +97,7 @@ static __always_inline int remove_rmap(struct folio *folio, struct page *page, u
 	}
 
 	__folio_rmap_sanity_checks(folio, page, 1, PGTABLE_LEVEL_PTE);
-
-	/* Whoever maps an exclusive page again does so under the lock of this PTE. */
-	if (anon && PageAnonExclusive(page) && !atomic_read(&folio->_mapcount))
-		atomic_set(&folio->_mapcount, -1);
-	else
-		last = atomic_add_negative(-1, &folio->_mapcount);
-
+	last = unmap_small_folio(folio, anon);
 	munlock_vma_folio(folio, vma);
 	return last;
 }
@@ -141,16 +147,6 @@ static __always_inline bool gather_pages(struct mmu_gather *tlb, struct folio *f
 	return false;
 }
 
-/* What vm_normal_page() returns, or NULL if that would take more than a look. */
-static __always_inline struct page *plain_page(struct vm_area_struct *vma, unsigned long addr,
-					       pte_t pte)
-{
-	if (!IS_ENABLED(CONFIG_ARCH_HAS_PTE_SPECIAL))
-		return vm_normal_page(vma, addr, pte);
-
-	return pte_special(pte) || pte_pfn(pte) > highest_memmap_pfn ? NULL : pte_page(pte);
-}
-
 static __always_inline unsigned long flags_of(struct folio *folio)
 {
 	/* As with test_bit(), others may be changing other bits, such as PG_locked. */
@@ -159,23 +155,21 @@ static __always_inline unsigned long flags_of(struct folio *folio)
 
 /*
  * The most common run needs few decisions: small folios that share the statistics
- * of @like, exclusive if they are anonymous, in a VMA that is not locked. Returns
- * how many it has zapped.
+ * of @like, in a VMA that is not locked. Returns how many it has zapped.
  */
 static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_area_struct *vma,
 					      struct folio *like, pte_t *ptep, unsigned int max_nr,
 					      unsigned long addr, int *nr_unmapped,
 					      bool *force_flush, const bool anon)
 {
-	const unsigned long mask = BIT(PG_head) | BIT(anon ? PG_anon_exclusive : PG_swapbacked);
-	const unsigned long flags = anon ? BIT(PG_anon_exclusive) :
-					   flags_of(like) & BIT(PG_swapbacked);
+	const unsigned long mask = BIT(PG_head) | (anon ? 0 : BIT(PG_swapbacked));
+	const unsigned long flags = flags_of(like) & mask & ~BIT(PG_head);
 	const unsigned long memcg = folio_memcg_data(like);
 	struct mmu_gather_batch *batch = tlb->active;
 	struct encoded_page **entries = batch->encoded_pages + batch->nr;
 	const unsigned long room = min(batch->max - batch->nr - 2, max_nr);
 	const int nid = folio_nid(like), full = tlb->fullmm;
-	unsigned long nr;
+	unsigned long nr, still_mapped = 0;
 
 	for (nr = 0; nr < room; nr++) {
 		unsigned long at = addr + nr * PAGE_SIZE, delay = 0;
@@ -186,7 +180,7 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 		if (!page || PageTail(page) || (flags_of(folio) & mask) != flags ||
 		    folio_nid(folio) != nid || folio_test_anon(folio) != anon ||
 		    folio_memcg_data(folio) != memcg || ref_count_is_high(folio) ||
-		    (anon ? atomic_read(&folio->_mapcount) : atomic_read(&folio->_mapcount) < 0))
+		    atomic_read(&folio->_mapcount) < 0)
 			break;
 
 		/* Dirtying a folio can be a call into its filesystem. */
@@ -196,18 +190,18 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 		if (anon) {
 			clear_full_ptes(tlb->mm, at, ptep + nr, 1, full);
 			arch_check_zapped_pte(vma, pte);
-			atomic_set(&folio->_mapcount, -1);
+			still_mapped += !unmap_small_folio(folio, true);
 		} else if (clear_file_ptes(tlb, vma, folio, ptep + nr, 1, at)) {
 			delay = ENCODED_PAGE_BIT_DELAY_RMAP;
 			*force_flush = true;
 		} else {
-			*nr_unmapped += atomic_add_negative(-1, &folio->_mapcount);
+			*nr_unmapped += unmap_small_folio(folio, false);
 		}
 		entries[nr] = encode_page(page, delay);
 	}
 
 	if (anon)
-		*nr_unmapped += nr;
+		*nr_unmapped += nr - still_mapped;
 	if (nr)
 		tlb_remove_tlb_entries(tlb, ptep, nr, addr);
 	batch->nr += nr;
@@ -266,7 +260,7 @@ static __always_inline struct zapped zap_run(struct mmu_gather *tlb, struct vm_a
 			rss[anon ? MM_ANONPAGES : mm_counter_file(first)] -= nr;
 			ptep += nr;
 			addr += nr * PAGE_SIZE;
-			/* Do not keep trying in forked, sparse or interleaved memory. */
+			/* Do not keep trying in sparse or interleaved memory. */
 			alike = nr > 1;
 		}
 

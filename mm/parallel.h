@@ -127,6 +127,28 @@ static inline bool shmem_truncate_parallel(struct address_space *mapping, pgoff_
 	return true;
 }
 
+/* The work that is worth two threads, in page table entries to copy. */
+extern unsigned long fork_min_pages;
+
+struct fork_copy;
+
+int copy_pte_range(struct vm_area_struct *dst_vma, struct vm_area_struct *src_vma, pmd_t *dst_pmd,
+		   pmd_t *src_pmd, unsigned long addr, unsigned long end, unsigned long *stopped);
+struct fork_copy *__fork_copy_begin(struct mm_struct *dst_mm, struct mm_struct *src_mm);
+int fork_copy_add(struct fork_copy *copy, struct vm_area_struct *dst, struct vm_area_struct *src);
+int fork_copy_finish(struct fork_copy *copy);
+
+/* Returns what to kvfree() in the end, or NULL if each VMA is for copy_page_range(). */
+static __always_inline struct fork_copy *fork_copy_begin(struct mm_struct *dst_mm,
+							 struct mm_struct *src_mm)
+{
+	if (!IS_ENABLED(CONFIG_PARALLEL_FORK) ||
+	    get_mm_counter(src_mm, MM_ANONPAGES) < READ_ONCE(fork_min_pages) || mm_parallel_off)
+		return NULL;
+
+	return __fork_copy_begin(dst_mm, src_mm);
+}
+
 /* The work that is worth two threads, in pages to zero. */
 extern unsigned long populate_min_pages;
 

@@ -34,7 +34,11 @@ FAIL_ANY_ALLOCATION = """
     echo 0 | tee ../failslab/verbose ../failslab/ignore-gfp-wait >/dev/null
 """
 
+LOWER_THE_FORK_FLOOR = "echo 2048 >/sys/kernel/debug/fork_min_pages\n"
+
 SETUP = {
+    "fork_test": LOWER_THE_FORK_FLOOR + FAIL_ANY_ALLOCATION,
+    "snapshot_test": LOWER_THE_FORK_FLOOR + guest.SWAP,
     "fault_test": FAIL_ANY_ALLOCATION,
     "longterm_test": guest.SOFT_ROCE + guest.VDPA,
     "tmpfs_test": guest.SWAP,
@@ -68,6 +72,7 @@ if arch.current() != arch.X86_64:
     NAMES.remove("memmap_test")
     LEFT_OUT = {"device_test": " -T dax", "populate_test": " -T protection_key",
                 "longterm_test": " -V io_uring -V rdma -V vdpa",
+                "snapshot_test": " -V soft_dirty",
                 "hugetlb_test": " -T map_populate -T populate_without_a_reservation"
                                 " -T populate_up_to_the_limit -T pin"}
     del SETUP["longterm_test"]

@@ -224,7 +224,7 @@ def test_git_am_takes_the_patches(users_tree, exported, tmp_path):
 
 @pytest.mark.parametrize("name, needs", [
     ("deferred-init", 0), ("freeing", 0), ("splitter", 1), ("unmap", 3), ("populate", 4),
-    ("boot", 5), ("taking", 1), ("pinning", 7)])
+    ("boot", 5), ("taking", 1), ("pinning", 7), ("fork", 8)])
 def test_a_series_applies_on_what_its_cover_letter_names(users_tree, exported, name, needs):
     letter, = exported.glob(f"?-{name}/cover-letter.txt")
     named = letter.read_text().partition("This series applies to Linux")[2]

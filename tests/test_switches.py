@@ -63,6 +63,9 @@ def test_mm_parallel(steady_machine, value, message):
         jobs_in drains 4k
         jobs_in teardown populate thp 64
         jobs_in teardown fallocate hugetlb 64
+        echo 2048 >/sys/kernel/debug/fork_min_pages
+        echo 1 | tee /proc/sys/vm/unmap_threads /proc/sys/vm/populate_threads >/dev/null
+        jobs_in teardown fork 4k 64
     """
     result = guest.run(steady_machine(f"mm-parallel-{value}", job,
                                       cmdline=f"mm_parallel={value} hugepages=32",
@@ -70,5 +73,5 @@ def test_mm_parallel(steady_machine, value, message):
     on = value != "off"
     assert message in result.console
     assert batched(result.output) == [on]
-    assert [count != "0" for count in re.findall(r"^jobs (\d+)", result.output, re.M)] == [on] * 3
+    assert [count != "0" for count in re.findall(r"^jobs (\d+)", result.output, re.M)] == [on] * 4
     assert ("batch_pages: stays 0, as the kernel was booted" in result.console) != on

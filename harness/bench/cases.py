@@ -16,7 +16,8 @@ STOCK, CONTROL, OFF, PATCHED = "stock", "control", "helpers off", "patched"
 SYSCTLS_OFF, BOOTED_OFF = "sysctls off", "mm_parallel=off"
 CMDLINES = {
     OFF: "sysctl.kernel.padata_max_helpers=0",
-    SYSCTLS_OFF: "sysctl.vm.batch_pages=0 sysctl.vm.unmap_threads=1 sysctl.vm.populate_threads=1",
+    SYSCTLS_OFF: "sysctl.vm.batch_pages=0 sysctl.vm.unmap_threads=1 sysctl.vm.populate_threads=1 "
+                 "sysctl.vm.fork_threads=1",
     BOOTED_OFF: "mm_parallel=off",
 }
 # What the emulator counts for zeroing a page: one instruction for each word.

@@ -27,7 +27,8 @@ CASES = {str(case): replace(group, cases=[case]) for group, cases in [
              Case("munmap", "thp", MIB, folio_kib=16), Case("munmap", "thp"),
              Case("populate", mib=MIB), Case("populate-again", mib=MIB),
              Case("populate", "memfd", MIB), Case("fallocate", "memfd", MIB),
-             Case("grow-pool", "hugetlb", MIB)]),
+             Case("grow-pool", "hugetlb", MIB), Case("fork", mib=MIB), Case("fork"),
+             Case("child-exit", mib=MIB)]),
     (replace(PLAIN, cmdline="init_on_free=1"), [Case("shrink-pool", "hugetlb", MIB)]),
     (VFIO, [Case("pin", mib=MIB), Case("kill-pinned", mib=MIB)]),
     (replace(PLAIN, first=guest.SOFT_ROCE), [

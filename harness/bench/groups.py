@@ -50,6 +50,10 @@ FOUR_K = [Case("munmap"), Case("exit"), Case("munmap", "scattered"), Case("exit"
           Case("munmap", mglru=False), Case("munmap", "scattered", mglru=False)]
 FILES = ("clean-file", "dirty-file", "copied-file")
 
+SMALL_FORK = Case("small-fork", repeats=9, name="a small process's fork and exit", operations=200)
+FORKS = [Case("fork"), Case("fork", "scattered"),
+         Case("fork", "many-vmas", 500, note="in 2,000 mappings"), Case("child-exit")]
+
 DRIVERS = guest.VFIO + guest.SOFT_ROCE
 
 
@@ -61,7 +65,6 @@ def pins(operation: str) -> list[Case]:
 
 COUNTED = {
     "work": Group("Giving memory back", [
-        Case("small-fork", repeats=9, name="fork and exit", operations=200),
         Case("munmap", "one-page", 1 << 20, repeats=3, name="munmap of 1 TiB with one page"),
         *FOUR_K[:4], Case("munmap", "interleaved"), Case("munmap", mib=10240), *FOUR_K[4:],
         *(Case(operation, mib=mib, repeats=9)
@@ -90,6 +93,10 @@ COUNTED = {
     ], DRIVERS, 4096, "init_on_alloc=0", guest.VFIO_MACHINE, far_mib=1024, net=True),
     "unpinning": Group("Killed with its memory pinned", pins("kill-pinned"), DRIVERS,
                        qemu_args=guest.VFIO_MACHINE),
+    "forking": Group("Forking", [
+        SMALL_FORK, *FORKS, Case("child-exit", "scattered"), Case("second-fork"),
+        Case("fork", "thp"), Case("fork", "thp", folio_kib=64),
+    ], ""),
 }
 
 TIMED = {
@@ -103,6 +110,8 @@ TIMED = {
         Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
     ], DRIVERS + TOUCH + TOUCH_PINNED + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
         qemu_args=guest.VFIO_MACHINE),
+    "snapshot": Group("Forking", [replace(case, repeats=3) for case in FORKS],
+                      TOUCH + WARM_UP + "teardown child-exit 4k 160 >/dev/null\n"),
     "teardown": Group("4 KiB pages", [*FOUR_K, Case("workaround")]),
     "thp": Group("THP", [Case("munmap", "thp", mib, repeats=repeats)
                          for mib, repeats in ((16, 9), (256, 3), (512, 2), (8192, 1))]),

@@ -45,7 +45,7 @@ class Reason:
     allows: dict[str, tuple[float, int]]
 
 
-JOBS = r" (64|128) MiB| GiB"
+JOBS = r" (64|128|256) MiB| GiB"
 REASONS = [
     Reason("Waking, placing and joining helpers: up to 16 IPIs, 300 lock holds and 500 atomics.",
            [PATCHED], JOBS, {HOLDS: (0, 300), ATOMICS: (0, 500), IPIS: (0, 16)}),
@@ -97,6 +97,14 @@ GROUPS = [
         *sized([Case("fallocate", "hugetlb"), Case("populate", "hugetlb")], LARGE, repeats=5),
         *sized([Case("fallocate", "memfd"), *groups.pins("pin")], SMALL[0], LARGE),
     ], groups.DRIVERS, 2048, f"{STEADY} hugepages={LARGE // 2}", guest.VFIO_MACHINE, far_mib=1024),
+    Group("forking", [
+        replace(groups.SMALL_FORK, repeats=2),
+        *sized([Case("fork"), Case("child-exit")], *SMALL, LARGE),
+        *sized([Case("fork", memory) for memory in (
+            "scattered", "interleaved", "thp", "many-vmas", "half-zero", "half-copied", "memfd")
+        ] + [Case("fork", "thp", folio_kib=16), Case("second-fork"),
+             Case("child-exit", "half-copied")], 2 * LARGE),
+    ], groups.TMPFS, 2048, STEADY, far_mib=1024),
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("the per-CPU lists", [

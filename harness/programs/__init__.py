@@ -89,10 +89,10 @@ def iproute2() -> list[Path]:
 
 # In these lists, a file uses only those after it.
 def teardown() -> Path:
-    return pinning("teardown time_unmap time_populate time_hosts window neighbours memory "
-                   "vfio util", "pinners")
+    return pinning("teardown time_unmap time_populate time_fork time_hosts window neighbours "
+                   "memory vfio util", "pinners")
 
 
 def worker() -> Path:
-    return pinning("worker race_populate area users vfio util", "pinners gup_pinners",
+    return pinning("worker race_populate race_fork area users vfio util", "pinners gup_pinners",
                    f"-I{tree.patched()}")

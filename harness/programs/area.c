@@ -45,14 +45,12 @@ static void map_kind(void)
 }
 
 /* Advice may fail, as the kernel is being made to fail allocations. */
-void build(bool may_be_shared)
+static void build_kind(bool may_have_handler)
 {
 	static const int advice[] = {
 		MADV_PAGEOUT, MADV_COLD, MADV_MERGEABLE, MADV_NOHUGEPAGE, MADV_DONTDUMP,
 	};
-	static const enum kind shared[] = { COPIED, MEMFD, MEMFD, DISK, SHARED_ANONYMOUS, SYSV };
 
-	kind = may_be_shared && below(2) ? shared[below(ARRAY_SIZE(shared))] : ANONYMOUS;
 	size = (4 + below(8)) * MIB + below(512) * PAGE;
 	map_kind();
 	if (below(2))
@@ -71,8 +69,22 @@ void build(bool may_be_shared)
 			mlock(at, len);
 	}
 
-	if (kind == ANONYMOUS && may_be_shared && !below(3))
+	if (kind == ANONYMOUS && may_have_handler && !below(3))
 		start_fault_handler(size);
+}
+
+void build(bool may_be_shared)
+{
+	static const enum kind shared[] = { COPIED, MEMFD, MEMFD, DISK, SHARED_ANONYMOUS, SYSV };
+
+	kind = may_be_shared && below(2) ? shared[below(ARRAY_SIZE(shared))] : ANONYMOUS;
+	build_kind(may_be_shared);
+}
+
+void build_private(void)
+{
+	kind = below(4) ? ANONYMOUS : COPIED;
+	build_kind(true);
 }
 
 /* Surplus pages, which the trouble of the moment may not allow. */

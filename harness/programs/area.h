@@ -9,6 +9,7 @@
 extern size_t size;
 
 void build(bool may_be_shared);
+void build_private(void);
 void build_hugetlb(void);
 void check(const char *from, size_t len);
 void unmap_middle(bool others_read_it);

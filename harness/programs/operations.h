@@ -11,6 +11,7 @@ struct operation {
 };
 
 /* Each ends with an entry that has no name. */
-extern const struct operation unmap_operations[], populate_operations[], host_operations[];
+extern const struct operation unmap_operations[], populate_operations[], fork_operations[],
+			      host_operations[];
 
 #endif

@@ -7,6 +7,7 @@ thp=/sys/kernel/mm/transparent_hugepage
 
 echo 512 >$debug/unmap_min_pages
 echo 640 >$debug/populate_min_pages
+echo 512 >$debug/fork_min_pages
 mkdir /disk
 mount -t ext4 /dev/zram1 /disk
 echo 64 >/proc/sys/vm/nr_overcommit_hugepages
@@ -120,7 +121,7 @@ hog() {
 }
 
 trouble() {
-	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23
+	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
 	# shellcheck disable=SC2086 # The list of memory blocks is meant to be split.
 	case $pick in
 	1) echo 1 >/proc/sys/vm/compact_memory ;;
@@ -145,6 +146,7 @@ trouble() {
 	20) pick 16 64 256 && set_to_any "$thp/hugepages-${pick}kB/shmem_enabled" always never ;;
 	21 | 22) hog ;;
 	23) set_to_any $cgroups/vm/cpu.max max '200000 100000' '20000 10000' ;;
+	24) set_to_any /proc/sys/vm/fork_threads 0 0 0 1 2 ;;
 	esac
 }
 
@@ -165,7 +167,7 @@ echo 0 >/proc/sys/vm/nr_hugepages
 swapoff /dev/zram0
 umount /disk
 (cd /sys/kernel/padata && grep . rescues late_helpers)
-grep -E '^(unmap_|populate_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
+grep -E '^(unmap_|populate_|fork_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
 
 # The workers' pages came from these blocks. One that is lost or still has a
 # reference keeps its block online.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Time one way of populating or unmapping memory. Runs on any kernel.
+ * Time one way of populating, forking or unmapping memory. Runs on any kernel.
  *
  *   teardown [--csv] OPERATION MEMORY MIB [REPEATS]
  *
@@ -20,7 +20,7 @@
 #define UNMAP_THREADS	"/proc/sys/vm/unmap_threads"
 
 static const struct operation * const tables[] = {
-	unmap_operations, populate_operations, host_operations,
+	unmap_operations, populate_operations, fork_operations, host_operations,
 };
 
 static const struct operation *find_operation(const char *name)

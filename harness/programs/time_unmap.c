@@ -260,19 +260,6 @@ static void do_small_map(void)
 	stop();
 }
 
-static void do_small_fork(void)
-{
-	start();
-	for (int i = 0; i < SMALL_LOOPS; i++) {
-		pid_t pid = start_child();
-
-		if (!pid)
-			_exit(0);
-		reap(pid, false);
-	}
-	stop();
-}
-
 const struct operation unmap_operations[] = {
 	{ "munmap", do_munmap },
 	{ "exit", do_exit },
@@ -291,6 +278,5 @@ const struct operation unmap_operations[] = {
 	{ "contended", do_contended },
 	{ "workaround", do_workaround },
 	{ "small-map", do_small_map },
-	{ "small-fork", do_small_fork },
 	{}
 };

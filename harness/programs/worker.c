@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Populate and unmap memory in seeded random ways, while other threads and
+ * Populate, fork and unmap memory in seeded random ways, while other threads and
  * processes use it, and check what they see.
  *
  *   worker SEED SECONDS
@@ -14,6 +14,7 @@
 #include <time.h>
 
 #include "area.h"
+#include "race_fork.h"
 #include "race_populate.h"
 #include "users.h"
 
@@ -118,7 +119,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(28)) {
+	switch (below(34)) {
 	case 0 ... 3:
 		build(true);
 		unmap_middle(false);
@@ -155,6 +156,9 @@ static void one_round(void)
 		break;
 	case 18 ... 23:
 		take_beside_writes();
+		break;
+	case 24 ... 29:
+		fork_beside_writes();
 		break;
 	default:
 		build(true);

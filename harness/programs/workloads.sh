@@ -70,6 +70,8 @@ redis() {
 	ask_redis bgsave >/dev/null
 	await 'Background saving terminated with success'
 	took 'Redis: BGSAVE'
+	echo "took $(ask_redis info stats | sed -n 's/^latest_fork_usec:\([0-9]*\).*/\1/p')" \
+		'Redis: its latest_fork_usec'
 
 	kill_and_wait
 	took 'Redis: kill'

@@ -43,6 +43,8 @@ struct task_struct;
  * @whole_process: If @owner is in a threaded cgroup, use the weight and quota of
  *	its domain, and with @cpus the cpuset too.
  * @local: Helpers keep to the node on which the caller starts the job.
+ * @strong: Helpers have the priority of @owner from the start. For a job that keeps
+ *	the owner's other threads from running.
  * @urgent: The job frees memory that others are waiting for. padata allocates
  *	nothing for it, and its helpers are those of padata_reserve_helpers(),
  *	at the priority of @owner.
@@ -69,6 +71,7 @@ struct padata_mt_job {
 	const struct cpumask *cpus;
 	bool whole_process;
 	bool local;
+	bool strong;
 	bool urgent;
 	const char *kind;
 	unsigned int nr_threads;

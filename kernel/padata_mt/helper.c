@@ -56,6 +56,7 @@ struct helper {
 	cpumask_var_t cpus;		/* H */
 	int nid;			/* H */
 	bool urgent;			/* H */
+	bool strong;			/* H */
 	u64 before_chunk;		/* H: its CPU time before its last chunk. */
 	struct padata_mt_thread thread;	/* H */
 
@@ -194,7 +195,7 @@ static void helper_run(struct helper *helper)
 	void *arg = job->fn_arg;
 
 	sched_helper_adopt(run->owner);
-	if (job->urgent)
+	if (helper->strong)
 		sched_helper_lend(current, run->owner);
 
 	lock_map_acquire(&run->dep_map);
@@ -248,7 +249,7 @@ static bool helper_enter(struct helper *helper)
 	helper->before_chunk = task_sched_runtime(current);
 	if (!booting) {
 		padata_mt_watch_start(&helper->watch);
-		if (!helper->urgent)
+		if (!helper->strong)
 			sched_helper_weaken();
 		cond_resched();
 	}
@@ -356,6 +357,7 @@ bool padata_mt_start_helper(struct padata_mt_run *run, int nid)
 
 	helper->nid = nid;
 	helper->urgent = run->job->urgent;
+	helper->strong = run->job->strong || run->job->urgent;
 	helper->thread = (struct padata_mt_thread) {};
 	cpumask_and(helper->cpus, run->cpus, cpumask_of_node(nid));
 	reinit_completion(&helper->done);
@@ -396,7 +398,7 @@ static bool needs_loan(struct helper *helper, int prio, int lent)
 	if (rt_or_dl_prio(prio))
 		return READ_ONCE(helper->task->prio) > max(prio, 0);
 
-	return prio != lent && !helper->urgent &&
+	return prio != lent && !helper->strong &&
 	       (!READ_ONCE(helper->watch.rescued) || prio < READ_ONCE(helper->task->prio));
 }
 

@@ -23,3 +23,5 @@ populate-jobs-$(CONFIG_HUGETLBFS) += zero.o pool.o hugetlb_fault.o
 populate-jobs-$(CONFIG_PARALLEL_FALLOCATE) += fallocate.o
 populate-jobs-$(CONFIG_ZONE_DEVICE) += device.o
 obj-$(CONFIG_PARALLEL_POPULATE) += $(populate-jobs-y)
+
+obj-$(CONFIG_PARALLEL_FORK) += fork.o

@@ -51,10 +51,14 @@ unsigned int unmap_urgent_helpers(void);
 bool unmap_job_init(struct padata_mt_job *job);
 bool unmap_job_size(struct padata_mt_job *job, unsigned long work, bool scattered);
 void unmap_job_run(struct padata_mt_job *job);
+pmd_t *mm_next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long end);
 
 void unmap_owner_get(struct task_struct **task, const struct cpumask **cpus);
 
 #endif /* CONFIG_PARALLEL_UNMAP */
+
+bool fork_job_init(struct padata_mt_job *job);
+int fork_job_run(struct padata_mt_job *job, unsigned long work);
 
 bool populate_is_off(void);
 bool populate_job_init_nodes(struct padata_mt_job *job, unsigned long work, unsigned int nr_nodes);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * How many threads a job that gives memory back or takes it gets, on whose
+ * How many threads a job that gives memory back, takes it or forks it gets, on whose
  * account, and the counters that say what became of it.
  */
 #include <linux/debugfs.h>
@@ -161,3 +161,70 @@ static int __init populate_job_controls_init(void)
 subsys_initcall(populate_job_controls_init);
 
 #endif /* CONFIG_PARALLEL_POPULATE */
+
+#ifdef CONFIG_PARALLEL_FORK
+
+/* Copying the entries of these takes some twenty times as long as starting a helper. */
+unsigned long fork_min_pages __read_mostly = 32768;
+
+static unsigned int sysctl_fork_threads __read_mostly;
+
+/* Give a job its limits. Returns false if it must be serial. */
+bool fork_job_init(struct padata_mt_job *job)
+{
+	job->max_threads = READ_ONCE(sysctl_fork_threads);
+	if (job->max_threads == 1 || num_online_cpus() == 1) {
+		count_vm_event(FORK_SERIAL_OFF);
+		return false;
+	}
+
+	if (!job->max_threads) {
+		job->max_node_threads = BANDWIDTH_THREADS;
+		job->max_threads = min(BANDWIDTH_THREADS * num_online_nodes(), num_online_cpus());
+	}
+
+	/* Each other thread of the process stops at its next fault. */
+	job->strong = true;
+	if (padata_may_get_helpers(job))
+		return true;
+
+	count_vm_event(FORK_SERIAL_ALONE);
+	return false;
+}
+
+/* Run a job with the threads that @work, in page table entries, is worth. */
+int fork_job_run(struct padata_mt_job *job, unsigned long work)
+{
+	unsigned long thread_pages = max(READ_ONCE(fork_min_pages) / 2, 1UL);
+	int err;
+
+	job->max_threads = clamp(work / thread_pages, 1, job->max_threads);
+	err = padata_do_multithreaded(job);
+	if (job->max_threads == 1)
+		count_vm_event(FORK_SERIAL_SPARSE);
+	else
+		count_vm_event(job->nr_threads > 1 ? FORK_PARALLEL : FORK_SERIAL_ALONE);
+	return err;
+}
+
+static const struct ctl_table fork_sysctls[] = {
+	{
+		.procname	= "fork_threads",
+		.data		= &sysctl_fork_threads,
+		.maxlen		= sizeof(sysctl_fork_threads),
+		.mode		= 0644,
+		.proc_handler	= padata_mt_proc_threads,
+	},
+};
+
+static int __init fork_job_controls_init(void)
+{
+	register_sysctl_init("vm", fork_sysctls);
+
+	/* To make tests that use little memory take this path. */
+	debugfs_create_ulong("fork_min_pages", 0600, NULL, &fork_min_pages);
+	return 0;
+}
+subsys_initcall(fork_job_controls_init);
+
+#endif /* CONFIG_PARALLEL_FORK */

@@ -69,7 +69,7 @@ struct unmap_survey {
 };
 
 /* Advance *@addr to the first populated PMD entry below @end, and return that. */
-static pmd_t *next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long end)
+pmd_t *mm_next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long end)
 {
 	while (*addr < end) {
 		pgd_t *pgd = pgd_offset(mm, *addr);
@@ -169,7 +169,7 @@ static void survey_vmas(struct unmap_survey *survey, const struct unmap_vmas *vm
 		unsigned long end = min(vma->vm_end, vmas->end);
 		pmd_t *pmd;
 
-		while ((pmd = next_pmd(vma->vm_mm, &addr, end))) {
+		while ((pmd = mm_next_pmd(vma->vm_mm, &addr, end))) {
 			unsigned long next = pmd_addr_end(addr, end);
 
 			survey_pmd(survey, vma, pmd, addr, next);
@@ -327,7 +327,7 @@ static unsigned long unmap_skip(unsigned long addr, void *arg)
 		struct vm_area_struct *vma = vmas->vma[i];
 
 		addr = max(addr, vma->vm_start);
-		if (next_pmd(vmas->mm, &addr, min(vma->vm_end, vmas->end)))
+		if (mm_next_pmd(vmas->mm, &addr, min(vma->vm_end, vmas->end)))
 			return addr;
 	}
 
@@ -336,7 +336,7 @@ static unsigned long unmap_skip(unsigned long addr, void *arg)
 
 static struct page *sample_page(struct mm_struct *mm, unsigned long addr)
 {
-	pmd_t *pmd = next_pmd(mm, &addr, addr + PAGE_SIZE), pmdval;
+	pmd_t *pmd = mm_next_pmd(mm, &addr, addr + PAGE_SIZE), pmdval;
 	pte_t *ptep, pte;
 
 	if (!pmd)

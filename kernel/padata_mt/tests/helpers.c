@@ -446,6 +446,21 @@ void padata_test_realtime_and_weak(struct kunit *test)
 	}
 }
 
+void padata_test_strong(struct kunit *test)
+{
+	struct meeting *meeting = meeting_alloc(test, 2);
+	struct sighting *helper;
+
+	sched_set_normal(current, 3);
+	meeting->job.strong = true;
+	meeting_run(test, meeting);
+
+	helper = next_helper(meeting, NULL);
+	KUNIT_EXPECT_EQ(test, helper->policy, SCHED_NORMAL);
+	KUNIT_EXPECT_EQ(test, helper->nice, 3);
+	KUNIT_EXPECT_EQ(test, task_nice(helper->task), 0);
+}
+
 static void *decline(void *arg)
 {
 	atomic_inc(arg);

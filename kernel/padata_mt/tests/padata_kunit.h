@@ -54,6 +54,7 @@ void padata_test_helpers_never_start(struct kunit *test);
 void padata_test_starved_helper(struct kunit *test);
 void padata_test_hooks(struct kunit *test);
 void padata_test_realtime_and_weak(struct kunit *test);
+void padata_test_strong(struct kunit *test);
 void padata_test_slot_is_freed(struct kunit *test);
 void padata_test_replacement(struct kunit *test);
 void padata_test_resctrl(struct kunit *test);

@@ -59,6 +59,7 @@ static struct kunit_case padata_cases[] = {
 	KUNIT_CASE(padata_test_starved_helper),
 	KUNIT_CASE(padata_test_hooks),
 	KUNIT_CASE(padata_test_realtime_and_weak),
+	KUNIT_CASE(padata_test_strong),
 	KUNIT_CASE(padata_test_slot_is_freed),
 	KUNIT_CASE(padata_test_replacement),
 #ifdef CONFIG_X86_CPU_RESCTRL

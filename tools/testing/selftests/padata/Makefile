@@ -25,6 +25,8 @@ $(OUTPUT)/fault_test: trace.c gup_pinners.c
 $(OUTPUT)/longterm_test: gup_pinners.c pinners.c
 $(OUTPUT)/hugetlb_test: gup_pinners.c
 $(OUTPUT)/populate_test: trace.c
+$(OUTPUT)/fork_test: trace.c
+$(OUTPUT)/snapshot_test: gup_pinners.c
 
 # Without rdma-core, the RDMA cases are skipped. A static program must name its provider.
 ifeq ($(CROSS_COMPILE)$(shell pkg-config --exists libibverbs 2>/dev/null && echo y),y)

@@ -1,0 +1,319 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Copy the page tables of a large fork on several CPUs.
+ *
+ * As dup_mmap() comes to each private VMA, the caller allocates the child's page
+ * tables for it, and leaves them empty. So every allocation, with its placement,
+ * its charge and its failure, is the caller's own. It groups the tables into
+ * segments of equal work, which may span many VMAs.
+ *
+ * When all VMAs are there, one job fills the tables with copy_pte_range(). A thread
+ * gives a segment up at an entry that needs memory, such as that of a pinned page.
+ * The caller then finishes those segments, and last copies the huge PMDs.
+ *
+ * Helpers take only page table locks. The caller holds both mmap_locks and all the
+ * VMAs for writing, so no table of the parent comes or goes, except that a huge
+ * PMD may be split. It is therefore the child's PMD entry that says whose work a
+ * range is: the job's if it has a table, and the last pass's if it is empty.
+ *
+ * The order in which entries are copied does not matter. A thread of the parent
+ * either writes to a page that the child will share, or waits for the fork.
+ */
+#include <linux/mmu_notifier.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+
+/* The least work that is worth two threads makes this many segments. */
+#define MIN_SEGMENTS	8
+
+/**
+ * struct fork_vma - a VMA whose entries are yet to be copied
+ * @dst: The child's.
+ * @src: The parent's.
+ * @has_huge: Some of its PMD entries are not tables.
+ */
+struct fork_vma {
+	struct vm_area_struct *dst;
+	struct vm_area_struct *src;
+	bool has_huge;
+};
+
+/**
+ * struct segment - the unit of the job. No two share a page table.
+ * @addr: The first address that is not copied yet.
+ * @end: The end of its last entry.
+ * @vma: The index of the VMA that @addr is in, or comes before.
+ * @nid: The node of the parent's first table.
+ */
+struct segment {
+	unsigned long addr;
+	unsigned long end;
+	unsigned int vma;
+	int nid;
+};
+
+/**
+ * struct fork_copy - what a fork has put off
+ * @job: Its units are indices of @segments.
+ * @caller: The task that forks.
+ * @dst_mm: The child's mm.
+ * @src_mm: The parent's.
+ * @segment_size: A segment is full with this many entries.
+ * @nr_entries: The entries of all segments, present or not.
+ * @full_at: The value of @nr_entries at which the last segment is full.
+ * @nr_segments: How many there are.
+ * @max_segments: How many there is room for.
+ * @segments: Ascending. They follow @vmas in memory.
+ * @nr_vmas: How many there are.
+ * @vmas: Ascending.
+ */
+struct fork_copy {
+	struct padata_mt_job job;
+	struct task_struct *caller;
+	struct mm_struct *dst_mm;
+	struct mm_struct *src_mm;
+	unsigned long segment_size;
+	unsigned long nr_entries;
+	unsigned long full_at;
+	unsigned long nr_segments;
+	unsigned long max_segments;
+	struct segment *segments;
+	unsigned int nr_vmas;
+	struct fork_vma vmas[];
+};
+
+/* Returns an error only if @may_allocate. Otherwise it leaves the rest in @segment. */
+static int copy_segment(struct fork_copy *copy, struct segment *segment, bool may_allocate)
+{
+	while (segment->addr < segment->end) {
+		struct fork_vma *vma = &copy->vmas[segment->vma];
+		unsigned long end = min(vma->src->vm_end, segment->end);
+		pmd_t *dst_pmd;
+
+		segment->addr = max(segment->addr, vma->src->vm_start);
+		while ((dst_pmd = mm_next_pmd(copy->dst_mm, &segment->addr, end))) {
+			pmd_t *src_pmd = mm_find_pmd(copy->src_mm, segment->addr);
+			unsigned long next = pmd_addr_end(segment->addr, end);
+
+			if (src_pmd && copy_pte_range(vma->dst, vma->src, dst_pmd, src_pmd,
+						      segment->addr, next,
+						      may_allocate ? NULL : &segment->addr))
+				return may_allocate ? -ENOMEM : 0;
+			segment->addr = next;
+		}
+		segment->vma++;
+	}
+
+	return 0;
+}
+
+static int copy_segments(unsigned long start, unsigned long end, void *arg)
+{
+	struct fork_copy *copy = arg;
+
+	for (unsigned long i = start; i < end; i++) {
+		if (fatal_signal_pending(copy->caller))
+			return -EINTR;
+		copy_segment(copy, &copy->segments[i], false);
+	}
+
+	return 0;
+}
+
+static int segment_node(unsigned long index, void *arg)
+{
+	struct fork_copy *copy = arg;
+
+	return copy->segments[index].nid;
+}
+
+struct fork_copy *__fork_copy_begin(struct mm_struct *dst_mm, struct mm_struct *src_mm)
+{
+	unsigned long segment_size = max(READ_ONCE(fork_min_pages) / MIN_SEGMENTS, 1UL);
+	unsigned long max_segments;
+	struct padata_mt_job job = {
+		.kind		= "fork",
+		.thread_fn	= copy_segments,
+		.node_fn	= segment_node,
+		.max_chunk	= MIN_SEGMENTS,
+	};
+	struct fork_copy *copy;
+
+	if (!fork_job_init(&job))
+		return NULL;
+
+	max_segments = mm_pgtables_bytes(src_mm) / sizeof(pte_t) /
+		       max(segment_size, PTRS_PER_PTE) + 1;
+	copy = kvmalloc(struct_size(copy, vmas, src_mm->map_count) +
+			max_segments * sizeof(struct segment), GFP_NOWAIT);
+	if (!copy) {
+		count_vm_event(FORK_SERIAL_ALONE);
+		return NULL;
+	}
+
+	*copy = (struct fork_copy) {
+		.job		= job,
+		.caller		= current,
+		.dst_mm		= dst_mm,
+		.src_mm		= src_mm,
+		.segment_size	= segment_size,
+		.max_segments	= max_segments,
+		.segments	= (struct segment *)(copy->vmas + src_mm->map_count),
+	};
+	return copy;
+}
+
+static pmd_t *alloc_pmd(struct mm_struct *mm, unsigned long addr)
+{
+	p4d_t *p4d = p4d_alloc(mm, pgd_offset(mm, addr), addr);
+	pud_t *pud = p4d ? pud_alloc(mm, p4d, addr) : NULL;
+
+	return pud ? pmd_alloc(mm, pud, addr) : NULL;
+}
+
+typedef int pmd_fn(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pmd, pmd_t *src_pmd,
+		   unsigned long addr, unsigned long end);
+
+/* In the caller, for each populated PMD entry of the parent. */
+static __always_inline int walk_pmds(struct fork_copy *copy, struct fork_vma *vma, pmd_fn *fn)
+{
+	unsigned long addr = vma->src->vm_start, end = vma->src->vm_end;
+	pmd_t *src_pmd;
+
+	while ((src_pmd = mm_next_pmd(copy->src_mm, &addr, end))) {
+		unsigned long next, stop = pud_addr_end(addr, end);
+		pmd_t *dst_pmd = alloc_pmd(copy->dst_mm, addr);
+
+		if (!dst_pmd)
+			return -ENOMEM;
+
+		for (; addr < stop; addr = next, src_pmd++, dst_pmd++) {
+			next = pmd_addr_end(addr, stop);
+			if (!pmd_none(pmdp_get_lockless(src_pmd)) &&
+			    fn(copy, vma, dst_pmd, src_pmd, addr, next))
+				return -ENOMEM;
+		}
+		cond_resched();
+	}
+
+	return 0;
+}
+
+static int add_table(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pmd, pmd_t *src_pmd,
+		     unsigned long addr, unsigned long end)
+{
+	pmd_t pmd = pmdp_get_lockless(src_pmd);
+
+	if (!pmd_present(pmd) || pmd_leaf(pmd) || pmd_bad(pmd)) {
+		vma->has_huge = true;
+		return 0;
+	}
+
+	if (pte_alloc(copy->dst_mm, dst_pmd))
+		return -ENOMEM;
+
+	if (!copy->nr_segments ||
+	    (copy->nr_entries >= copy->full_at && copy->nr_segments < copy->max_segments &&
+	     copy->segments[copy->nr_segments - 1].end <= (addr & PMD_MASK))) {
+		copy->segments[copy->nr_segments++] = (struct segment) {
+			.addr = addr, .vma = vma - copy->vmas, .nid = page_to_nid(pmd_page(pmd)),
+		};
+		copy->full_at = copy->nr_entries + copy->segment_size;
+	}
+
+	copy->segments[copy->nr_segments - 1].end = end;
+	copy->nr_entries += PHYS_PFN(end - addr);
+	return 0;
+}
+
+/* In place of copy_page_range(). It may leave the entries to fork_copy_finish(). */
+int fork_copy_add(struct fork_copy *copy, struct vm_area_struct *dst, struct vm_area_struct *src)
+{
+	struct fork_vma *vma = &copy->vmas[copy->nr_vmas];
+	unsigned long nr_entries = copy->nr_entries;
+
+	if (!src->anon_vma || !vma_is_cow_mapping(src) || !vma_unmaps_in_parallel(src))
+		return copy_page_range(dst, src);
+
+	*vma = (struct fork_vma) { .dst = dst, .src = src };
+	if (walk_pmds(copy, vma, add_table))
+		return -ENOMEM;
+	if (copy->nr_entries == nr_entries)
+		return copy_page_range(dst, src);
+
+	copy->nr_vmas++;
+	return 0;
+}
+
+/* The body of copy_pmd_range(), for what was no table when the caller first looked. */
+static int copy_huge(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pmd, pmd_t *src_pmd,
+		     unsigned long addr, unsigned long end)
+{
+	if (!pmd_none(pmdp_get_lockless(dst_pmd)))
+		return 0;
+
+	if (pmd_is_huge(pmdp_get_lockless(src_pmd))) {
+		int err = copy_huge_pmd(copy->dst_mm, copy->src_mm, dst_pmd, src_pmd, addr,
+					vma->dst, vma->src);
+
+		if (!err || err == -ENOMEM)
+			return err;
+	}
+
+	if (pmd_none_or_clear_bad(src_pmd))
+		return 0;
+	return copy_pte_range(vma->dst, vma->src, dst_pmd, src_pmd, addr, end, NULL);
+}
+
+static int copy_entries(struct fork_copy *copy)
+{
+	int err;
+
+	copy->job.fn_arg = copy;
+	copy->job.size = copy->nr_segments;
+	err = fork_job_run(&copy->job, copy->nr_entries);
+
+	for (unsigned long i = 0; i < copy->nr_segments && !err; i++)
+		err = copy_segment(copy, &copy->segments[i], true);
+
+	/* Only now, as a huge PMD of the child can be split into what looks like a segment's. */
+	for (struct fork_vma *vma = copy->vmas; vma < copy->vmas + copy->nr_vmas && !err; vma++)
+		if (vma->has_huge)
+			err = walk_pmds(copy, vma, copy_huge);
+
+	return err;
+}
+
+/* One range for them all would also cost a guest or a device the mappings between them. */
+static void notify(struct fork_copy *copy, bool start)
+{
+	for (unsigned int i = 0; i < copy->nr_vmas && mm_has_notifiers(copy->src_mm); i++) {
+		struct vm_area_struct *vma = copy->vmas[i].src;
+		struct mmu_notifier_range range;
+
+		mmu_notifier_range_init(&range, MMU_NOTIFY_PROTECTION_PAGE,
+					MMU_NOTIFIER_RANGE_BLOCKABLE, copy->src_mm,
+					vma->vm_start, vma->vm_end);
+		if (start)
+			mmu_notifier_invalidate_range_start(&range);
+		else
+			mmu_notifier_invalidate_range_end(&range);
+	}
+}
+
+/* After the last VMA. If it fails, the child has some of its entries, as after any failure. */
+int fork_copy_finish(struct fork_copy *copy)
+{
+	int err;
+
+	mmap_assert_write_locked(copy->src_mm);
+
+	notify(copy, true);
+	raw_write_seqcount_begin(&copy->src_mm->write_protect_seq);
+	err = copy_entries(copy);
+	raw_write_seqcount_end(&copy->src_mm->write_protect_seq);
+	notify(copy, false);
+	return err;
+}

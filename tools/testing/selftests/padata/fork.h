@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What the tests of forking have in common.
+ */
+#ifndef PADATA_SELFTEST_FORK_H
+#define PADATA_SELFTEST_FORK_H
+
+#include <fcntl.h>
+
+#include "populate.h"
+
+#define FORK_THREADS	"/proc/sys/vm/fork_threads"
+
+/* The bits of an entry of pagemap. */
+#define PM_FRAME	((1ULL << 55) - 1)
+#define PM_SOFT_DIRTY	(1ULL << 55)
+#define PM_EXCLUSIVE	(1ULL << 56)
+#define PM_UFFD_WP	(1ULL << 57)
+#define PM_SWAPPED	(1ULL << 62)
+#define PM_PRESENT	(1ULL << 63)
+
+static inline const char *cannot_fork(void)
+{
+	if (cannot_run())
+		return cannot_run();
+	if (access(FORK_THREADS, F_OK))
+		return "needs CONFIG_PARALLEL_FORK";
+	if (PMD > 2 * MIB)
+		return "needs 4 KiB pages, for many page tables";
+	return read_long(FORK_THREADS) == 1 ? "vm.fork_threads is 1" : NULL;
+}
+
+/* One for each page. The caller frees them. */
+static inline uint64_t *pagemap_of(pid_t pid, char *mem, size_t size)
+{
+	ssize_t len = size / PAGE * sizeof(uint64_t);
+	uint64_t *entries = malloc(len);
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/pagemap", pid);
+	fd = open(path, O_RDONLY);
+	must(entries && pread(fd, entries, len, (uintptr_t)mem / PAGE * sizeof(uint64_t)) == len,
+	     path);
+	close(fd);
+	return entries;
+}
+
+/* How often each of those pages is mapped. The caller frees the counts. */
+static inline uint64_t *mapcounts_of(const uint64_t *entries, size_t nr)
+{
+	int fd = open("/proc/kpagecount", O_RDONLY);
+	uint64_t *counts = calloc(nr, sizeof(*counts));
+
+	must(counts && fd >= 0, "/proc/kpagecount");
+	for (size_t i = 0; i < nr; i++)
+		if (entries[i] & PM_PRESENT)
+			must(pread(fd, counts + i, sizeof(*counts),
+				   (entries[i] & PM_FRAME) * sizeof(*counts)) > 0, "kpagecount");
+	close(fd);
+	return counts;
+}
+
+static inline long status_of(pid_t pid, const char *key)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	return read_key(key, path);
+}
+
+#endif /* PADATA_SELFTEST_FORK_H */

@@ -1,0 +1,382 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * When a fork gets helpers, what it leaves to its caller, and how it fails.
+ */
+#include <lib/test_hmm_uapi.h>
+#include <libgen.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "cpus.h"
+#include "fork.h"
+#include "trace.h"
+
+#define FAIL_PAGE_ALLOC	"/sys/kernel/debug/fail_page_alloc/"
+
+FIXTURE(fork)
+{
+	size_t size;
+	char *mem;
+	char *cgroup;
+	long threads;
+};
+
+FIXTURE_SETUP(fork)
+{
+	if (cannot_fork())
+		SKIP(return, "%s", cannot_fork());
+
+	self->cgroup = cgroup_create("+memory +cpu");
+	if (!self->cgroup)
+		SKIP(return, "needs the cgroup v2 memory and cpu controllers");
+
+	self->threads = read_long(FORK_THREADS);
+	self->size = 4 * large_size();
+	self->mem = map_anon(self->size, false);
+}
+
+FIXTURE_TEARDOWN(fork)
+{
+	write_long(self->threads, FORK_THREADS);
+	trace_stop();
+	cgroup_enter(dirname(strdup(self->cgroup)));
+	EXPECT_EQ(cg_destroy(self->cgroup), 0);
+}
+
+/* Fork a child that waits, and expect the counter with this suffix to say how. */
+static void fork_as(struct __test_metadata *_metadata, struct child *child, const char *how)
+{
+	char counter[64];
+	long count;
+
+	snprintf(counter, sizeof(counter), "fork_%s", how);
+	count = vmstat(counter);
+	if (child_start(child)) {
+		child_pause(child);
+		_exit(0);
+	}
+	EXPECT_EQ(vmstat(counter), count + 1);
+}
+
+static void expect_serial_for(struct __test_metadata *_metadata, const char *how)
+{
+	struct snapshot before = snapshot();
+	struct child child;
+
+	fork_as(_metadata, &child, how);
+	expect_serial(_metadata, before);
+	child_kill(&child);
+}
+
+TEST_F_TIMEOUT(fork, helpers_take_a_share, TIMEOUT)
+{
+	struct snapshot before;
+	struct child child;
+
+	fill(self->mem, self->size);
+	cgroup_enter(self->cgroup);
+	before = snapshot();
+	fork_as(_metadata, &child, "parallel");
+	expect_helpers_share(_metadata, before);
+	EXPECT_GT(cgroup_key(self->cgroup, "cpu.stat.helpers", "helper_usec "), 0);
+	child_kill(&child);
+}
+
+TEST_F_TIMEOUT(fork, turned_off, TIMEOUT)
+{
+	fill(self->mem, self->size);
+	write_long(1, FORK_THREADS);
+	expect_serial_for(_metadata, "serial_off");
+}
+
+TEST_F_TIMEOUT(fork, quota_of_one_cpu, TIMEOUT)
+{
+	fill(self->mem, self->size);
+	ASSERT_EQ(cg_write(self->cgroup, "cpu.max", "100000 100000"), 0);
+	cgroup_enter(self->cgroup);
+	expect_serial_for(_metadata, "serial_alone");
+}
+
+TEST_F_TIMEOUT(fork, huge_pages_are_serial, TIMEOUT)
+{
+	if (!thp_available())
+		SKIP(return, "needs transparent huge pages");
+
+	fill(map_anon(self->size, true), self->size);
+	expect_serial_for(_metadata, "serial_sparse");
+}
+
+/* Both begin and end inside page tables that helpers fill. */
+TEST_F_TIMEOUT(fork, wipeonfork_and_dontfork, TIMEOUT)
+{
+	char *wiped = self->mem + 3 * MIB, *gone = self->mem + 9 * MIB;
+	long jobs = vmstat("fork_parallel");
+	size_t len = 4 * MIB + PAGE;
+	struct child child;
+
+	fill(self->mem, self->size);
+	ASSERT_EQ(madvise(wiped, len, MADV_WIPEONFORK), 0);
+	ASSERT_EQ(madvise(gone, len, MADV_DONTFORK), 0);
+	if (child_start(&child)) {
+		must(!resident(wiped, len) && is_zero(wiped, len), "finding it wiped");
+		must(mmap(gone, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE,
+			  -1, 0) == gone && is_zero(gone, len), "finding it gone");
+		must(is_filled(self->mem, wiped - self->mem) &&
+		     is_filled(wiped + len, gone - wiped - len) &&
+		     is_filled(gone + len, self->mem + self->size - gone - len), "finding the rest");
+		child_pause(&child);
+		_exit(0);
+	}
+
+	EXPECT_EQ(vmstat("fork_parallel"), jobs + 1);
+	EXPECT_TRUE(is_filled(self->mem, self->size));
+	child_kill(&child);
+}
+
+/* Have a device write to a page. Returns whether it had to fault. */
+static bool device_writes(int mirror, char *page)
+{
+	char ones[PAGE];
+	struct hmm_dmirror_cmd cmd = {
+		.addr = (uintptr_t)page, .ptr = (uintptr_t)ones, .npages = 1,
+	};
+
+	memset(ones, 1, PAGE);
+	must(!ioctl(mirror, HMM_DMIRROR_WRITE, &cmd), "the HMM test driver");
+	return cmd.faults;
+}
+
+TEST_F_TIMEOUT(fork, notifier_hears_of_what_is_protected, TIMEOUT)
+{
+	char *kept = self->mem + self->size / 2, *pages[] = { kept - MIB, kept + 2 * MIB };
+	int mirror = open("/dev/hmm_dmirror0", O_RDWR);
+	long jobs = vmstat("fork_parallel");
+	struct child child;
+
+	if (mirror < 0)
+		SKIP(return, "needs CONFIG_TEST_HMM");
+
+	/* As QEMU does with a guest's memory. */
+	fill(self->mem, self->size);
+	ASSERT_EQ(madvise(kept, MIB, MADV_DONTFORK), 0);
+	device_writes(mirror, kept + 5 * PAGE);
+	for (int i = 0; i < ARRAY_SIZE(pages); i++) {
+		device_writes(mirror, pages[i]);
+		mark(pages[i], PAGE);
+	}
+
+	if (child_start(&child)) {
+		child_pause(&child);
+		_exit(!is_filled(pages[0], PAGE) || !is_filled(pages[1], PAGE));
+	}
+
+	EXPECT_EQ(vmstat("fork_parallel"), jobs + 1);
+	EXPECT_FALSE(device_writes(mirror, kept + 5 * PAGE));
+	for (int i = 0; i < ARRAY_SIZE(pages); i++)
+		EXPECT_TRUE(device_writes(mirror, pages[i]) && *pages[i] == 1);
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), 0);
+}
+
+static long tables_on(int node)
+{
+	char path[64];
+
+	settle();
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/vmstat", node);
+	return read_key("nr_page_table_pages", path);
+}
+
+static long tables_charged(const char *cgroup)
+{
+	/* This flushes the cgroup's statistics, however few have changed. */
+	cg_write(cgroup, "memory.reclaim", "0");
+	return cgroup_key(cgroup, "memory.stat", "pagetables ") / PAGE;
+}
+
+static int node_of_cpu(int cpu)
+{
+	unsigned int node;
+
+	run_on(0, cpu_pair(cpu, cpu));
+	must(!getcpu(NULL, &node), "getcpu");
+	return node;
+}
+
+/* The parent's tables are on one node, and its policy puts the child's on another. */
+TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
+{
+	int cpus[CPU_SETSIZE], nr_cpus, home, far;
+	long on_home[2], charged[2], on_far[2];
+	unsigned long mask;
+	char expected[64];
+	cpu_set_t all;
+
+	nr_cpus = usable_cpus(&all, cpus);
+	home = node_of_cpu(cpus[0]);
+	far = node_of_cpu(cpus[nr_cpus - 1]);
+	if (home == far || home > 63 || !trace_start())
+		SKIP(return, "needs two nodes with CPUs, and tracing");
+
+	fill(self->mem, self->size);
+	mask = 1UL << home;
+	ASSERT_EQ(syscall(SYS_set_mempolicy, MPOL_BIND, &mask, 65), 0);
+	cgroup_enter(self->cgroup);
+
+	for (int serial = 0; serial < 2; serial++) {
+		struct child child;
+
+		write_long(serial ? 1 : 2, FORK_THREADS);
+		on_home[serial] = -tables_on(home);
+		on_far[serial] = -tables_on(far);
+		charged[serial] = -tables_charged(self->cgroup);
+
+		node_of_cpu(cpus[0]);
+		run_on(0, all);
+		fork_as(_metadata, &child, serial ? "serial_off" : "parallel");
+
+		on_home[serial] += tables_on(home);
+		on_far[serial] += tables_on(far);
+		charged[serial] += tables_charged(self->cgroup);
+		child_kill(&child);
+	}
+
+	EXPECT_GT(on_home[0], self->size / PMD);
+	EXPECT_EQ(on_home[0], on_home[1]);
+	EXPECT_EQ(on_far[0], on_far[1]);
+	EXPECT_EQ(charged[0], on_home[0]);
+	EXPECT_EQ(charged[0], charged[1]);
+
+	snprintf(expected, sizeof(expected), " node=%d cpu_node=%d", far, far);
+	EXPECT_TRUE(trace_contains(expected));
+}
+
+static void expect_unshared(struct __test_metadata *_metadata, char *mem, size_t size)
+{
+	uint64_t *entries = pagemap_of(getpid(), mem, size);
+	uint64_t *counts = mapcounts_of(entries, size / PAGE);
+
+	for (size_t i = 0; i < size / PAGE; i++)
+		ASSERT_EQ(counts[i], 1);
+	EXPECT_TRUE(is_filled(mem, size));
+	free(entries);
+	free(counts);
+}
+
+/* Each allocation of a fork fails in turn. The last ones are for the huge pages. */
+TEST_F_TIMEOUT(fork, survives_a_failed_allocation, TIMEOUT)
+{
+	int nth = open("/proc/thread-self/fail-nth", O_RDWR), nr_failed = 0, nr_failed_late = 0;
+	size_t size = large_size();
+	struct snapshot before;
+	char text[16] = "0";
+	long tables;
+
+	if (nth < 0 || access(FAIL_PAGE_ALLOC, F_OK) || read_long(FAIL_PAGE_ALLOC "min-order") ||
+	    read_long(FAIL_PAGE_ALLOC "verbose") || !thp_available())
+		SKIP(return, "needs THP, and fail_page_alloc to be quiet and to ignore nothing");
+
+	cgroup_enter(self->cgroup);
+	fill(self->mem, size - 2 * PMD + PAGE);
+	madvise(self->mem, self->size, MADV_HUGEPAGE);
+	fill(self->mem, size + PMD);
+	tables = tables_charged(self->cgroup);
+
+	for (int n = 1; text[0] == '0'; n++) {
+		long jobs = vmstat("fork_parallel");
+		int err;
+		pid_t pid;
+
+		must(pwrite(nth, text, sprintf(text, "%d", n), 0) > 0, "fail-nth");
+		/* Without the C library's work, whose page faults would fail too. */
+		pid = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+		if (!pid)
+			_exit(0);
+		err = errno;
+		must(pread(nth, text, sizeof(text), 0) > 0 && pwrite(nth, "0", 1, 0) == 1, "nth");
+
+		if (pid > 0) {
+			ASSERT_EQ(waitpid(pid, NULL, 0), pid);
+		} else {
+			ASSERT_EQ(err, ENOMEM);
+			nr_failed++;
+			nr_failed_late += vmstat("fork_parallel") > jobs;
+		}
+	}
+
+	TH_LOG("%d forks failed, %d of them after their job", nr_failed, nr_failed_late);
+	EXPECT_GT(nr_failed, size / PMD);
+	EXPECT_GT(nr_failed_late, 0);
+	expect_unshared(_metadata, self->mem, size + PMD);
+	EXPECT_TRUE(eventually(tables_charged(self->cgroup) <= tables + 4));
+
+	before = snapshot();
+	ASSERT_EQ(munmap(self->mem, self->size), 0);
+	expect_freed(_metadata, before, size + PMD);
+}
+
+static void keep_forking(void)
+{
+	for (;;)
+		if (!fork())
+			sleep_forever(NULL);
+}
+
+TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
+{
+	struct snapshot before = snapshot();
+	struct child child;
+
+	if (child_start(&child)) {
+		cgroup_enter(self->cgroup);
+		fill(self->mem, self->size);
+		child_pause(&child);
+		keep_forking();
+	}
+
+	ASSERT_EQ(cg_write(self->cgroup, "memory.swap.max", "0"), 0);
+	ASSERT_EQ(cg_write(self->cgroup, "memory.oom.group", "1"), 0);
+	ASSERT_EQ(cg_write_numeric(self->cgroup, "memory.max",
+				   cg_read_long(self->cgroup, "memory.current") + self->size / 128),
+		  0);
+	child_resume(&child);
+	EXPECT_EQ(child_wait(&child), SIGKILL);
+	EXPECT_EQ(cgroup_key(self->cgroup, "memory.events", "oom_group_kill "), 1);
+	EXPECT_GT(cgroup_key(self->cgroup, "cpu.stat.helpers", "parallel "), 0);
+
+	EXPECT_TRUE(eventually(!cgroup_key(self->cgroup, "cgroup.events", "populated ")));
+	EXPECT_TRUE(eventually(!tables_charged(self->cgroup)));
+	expect_freed(_metadata, before, 0);
+}
+
+/* The victim shares our pages, so their mapcounts show any entry that it leaves behind. */
+TEST_F_TIMEOUT(fork, sigkill_during_the_job, TIMEOUT)
+{
+	struct child child;
+	long started;
+
+	fill(self->mem, self->size);
+	if (child_start(&child)) {
+		cgroup_enter(self->cgroup);
+		child_pause(&child);
+		if (!fork())
+			_exit(0);
+		pause();
+	}
+
+	if (!trace_start())
+		SKIP(return, "needs tracing");
+	ASSERT_EQ(setpriority(PRIO_PROCESS, 0, -20), 0);
+	started = trace_length();
+	child_resume(&child);
+	while (trace_length() == started)
+		;
+	child_kill(&child);
+
+	EXPECT_TRUE(trace_contains("error=-4"));
+	EXPECT_TRUE(eventually(!cgroup_key(self->cgroup, "cgroup.events", "populated ")));
+	expect_unshared(_metadata, self->mem, self->size);
+	EXPECT_TRUE(eventually(!tables_charged(self->cgroup)));
+}
+
+TEST_HARNESS_MAIN
