@@ -16,6 +16,7 @@ COUNTED: dict[str, Callable[[int], str]] = {
     "online": slope.onlining,
     **{name: group.counted for name, group in groups.COUNTED.items()},
     "locks": scaling.locks,
+    "fork-locks": scaling.fork,
     "regressions": regressions.compare,
     "commits": commits.figures,
 }

@@ -1,12 +1,13 @@
 """Count the work under shared locks, and project it to larger machines."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import starmap
 
 from .. import kernel
-from ..common import step
+from ..common import Failure, step
 from ..report import figure, table
-from . import deferred_init, profile
+from . import deferred_init, groups, profile
 from .cases import PATCHED, STOCK, Case, Group
 
 CASES = (Case("exit"), Case("exit", "scattered"))
@@ -84,3 +85,26 @@ def locks(runs: int) -> str:
                *(span(costs[case, STOCK], costs[case, PATCHED],
                       min(cpus // nodes, AUTO_NODE_THREADS[case.memory]), nodes) for case in CASES)]
               for cpus, nodes in MACHINES)])
+
+
+def fork(runs: int) -> str:
+    """No two threads share a page table. All add to the child's RSS, under its counter's lock."""
+    cases = groups.FORKS[:3]
+    group = Group("", cases, "", 3072)
+    stock = profile.windows(replace(group.boot(STOCK, 1), icount=True))
+    parts = profile.windows(replace(group.boot(PATCHED, 2), icount=True),
+                            cuts=("padata_do_multithreaded", "padata_mt_put_helpers"))
+    if len(parts) != 3 * len(cases):
+        raise Failure("a fork was not one job with helpers")
+
+    def row(i: int, case: Case) -> list[str]:
+        before, job, after = (part.functions.total() / case.units for part in parts[3 * i:][:3])
+        alone, was = before + after, stock[i].functions.total() / case.units
+        held = parts[3 * i + 1].functions["percpu_counter_add_batch"] / case.units
+        return [str(case), figure(was), figure(alone), figure(job), figure(held),
+                f"{job / held:,.0f}", *(f"{was / (alone + job / threads):.3g}x"
+                                        for threads in (8, 32))]
+
+    return table("Forking: instructions for each page, and a projection of the speed-up over stock",
+                 ["Case", STOCK, "Caller alone", "Shared", "Under a shared lock",
+                  "Ceiling, threads", "8 threads", "32 threads"], starmap(row, enumerate(cases)))
