@@ -56,7 +56,8 @@ struct helper {
 	cpumask_var_t cpus;		/* H */
 	int nid;			/* H */
 	bool urgent;			/* H */
-	bool strong;			/* H */
+	bool weak;			/* H */
+	unsigned int nr_peers;		/* H: the helpers that the job may have. */
 	u64 before_chunk;		/* H: its CPU time before its last chunk. */
 	struct padata_mt_thread thread;	/* H */
 
@@ -195,8 +196,10 @@ static void helper_run(struct helper *helper)
 	void *arg = job->fn_arg;
 
 	sched_helper_adopt(run->owner);
-	if (helper->strong)
+	if (job->urgent)
 		sched_helper_lend(current, run->owner);
+	else if (job->strong)
+		sched_helper_match(run->owner, helper->nr_peers);
 
 	lock_map_acquire(&run->dep_map);
 
@@ -249,7 +252,7 @@ static bool helper_enter(struct helper *helper)
 	helper->before_chunk = task_sched_runtime(current);
 	if (!booting) {
 		padata_mt_watch_start(&helper->watch);
-		if (!helper->strong)
+		if (helper->weak)
 			sched_helper_weaken();
 		cond_resched();
 	}
@@ -357,7 +360,8 @@ bool padata_mt_start_helper(struct padata_mt_run *run, int nid)
 
 	helper->nid = nid;
 	helper->urgent = run->job->urgent;
-	helper->strong = run->job->strong || run->job->urgent;
+	helper->weak = !run->job->strong && !run->job->urgent;
+	helper->nr_peers = run->nr_allowed;
 	helper->thread = (struct padata_mt_thread) {};
 	cpumask_and(helper->cpus, run->cpus, cpumask_of_node(nid));
 	reinit_completion(&helper->done);
@@ -398,7 +402,7 @@ static bool needs_loan(struct helper *helper, int prio, int lent)
 	if (rt_or_dl_prio(prio))
 		return READ_ONCE(helper->task->prio) > max(prio, 0);
 
-	return prio != lent && !helper->strong &&
+	return prio != lent && !helper->urgent &&
 	       (!READ_ONCE(helper->watch.rescued) || prio < READ_ONCE(helper->task->prio));
 }
 

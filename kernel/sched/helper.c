@@ -320,17 +320,7 @@ void sched_helper_lift(struct task_struct *helper)
 		sched_set_normal(helper, min3(weight_to_nice(rivals), task_nice(helper), 0));
 }
 
-/**
- * sched_helper_lend - give a helper the priority of another task
- * @helper: A kernel thread.
- * @from: The task, which is about to wait for it or is its owner.
- *
- * A fair task lends the weight it has on its CPU, which takes its cgroups into
- * account, rounded down to a nice value. A realtime priority counts even if it
- * is only inherited, and a deadline task lends the highest. The helper must
- * reset its own priority afterwards.
- */
-void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
+static void lend_part(struct task_struct *helper, struct task_struct *from, unsigned int parts)
 {
 	struct sched_attr attr = { .sched_policy = SCHED_NORMAL };
 	int prio = READ_ONCE(from->prio);
@@ -345,8 +335,41 @@ void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
 		if (data_race(from->sched_class) == &fair_sched_class)
 			weight = READ_ONCE(from->se.h_load.weight);
 
-		attr.sched_nice = weight_to_nice(weight);
+		attr.sched_nice = weight_to_nice(weight / parts);
 	}
 
 	sched_setattr_nocheck(helper, &attr);
+}
+
+/**
+ * sched_helper_lend - give a helper the priority of another task
+ * @helper: A kernel thread.
+ * @from: The task, which is about to wait for it or is its owner.
+ *
+ * A fair task lends the weight it has on its CPU, which takes its cgroups into
+ * account, rounded down to a nice value. A realtime priority counts even if it
+ * is only inherited, and a deadline task lends the highest. The helper must
+ * reset its own priority afterwards.
+ */
+void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
+{
+	lend_part(helper, from, 1);
+}
+
+/**
+ * sched_helper_match - give the current kernel thread the priority of one more thread of a task
+ * @owner: The task.
+ * @nr_helpers: How many helpers it may have.
+ *
+ * The threads in a cgroup share its weight, so there the helpers share the owner's.
+ */
+void sched_helper_match(struct task_struct *owner, unsigned int nr_helpers)
+{
+	bool grouped = false;
+
+#ifdef CONFIG_FAIR_GROUP_SCHED
+	scoped_guard(rcu)
+		grouped = task_group(owner)->parent;
+#endif
+	lend_part(current, owner, grouped ? nr_helpers : 1);
 }

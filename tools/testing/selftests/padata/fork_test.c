@@ -82,6 +82,33 @@ TEST_F_TIMEOUT(fork, helpers_take_a_share, TIMEOUT)
 	child_kill(&child);
 }
 
+/* Three helpers have a third of the caller's weight each, or less: nice 5, but not 19. */
+TEST_F_TIMEOUT(fork, helpers_share_the_weight_of_a_cgroup, TIMEOUT)
+{
+	int cpus[CPU_SETSIZE], found = 0;
+	struct child child;
+	cpu_set_t all;
+
+	if (usable_cpus(&all, cpus) < 4 || !trace_start())
+		SKIP(return, "needs four CPUs, and tracing");
+
+	fill(self->mem, self->size);
+	write_long(4, FORK_THREADS);
+	cgroup_enter(self->cgroup);
+	trace_event("sched/sched_switch", true);
+	fork_as(_metadata, &child, "parallel");
+	trace_event("sched/sched_switch", false);
+	child_kill(&child);
+
+	for (int nice = 5; nice < 19; nice++) {
+		char text[32];
+
+		snprintf(text, sizeof(text), "prev_prio=%d ", 120 + nice);
+		found += trace_contains(text);
+	}
+	EXPECT_GT(found, 0);
+}
+
 TEST_F_TIMEOUT(fork, turned_off, TIMEOUT)
 {
 	fill(self->mem, self->size);
