@@ -78,6 +78,8 @@ class Boot:
     tolerated: str | None = None
     # An image to boot instead of the kernel. The initramfs is then its second disk.
     disk: Path | None = None
+    # The host takes all its memory beforehand, so that no first touch of a page is timed.
+    backed: bool = False
 
     @property
     def console_log(self) -> Path:
@@ -123,11 +125,12 @@ def machine_args(boot: Boot) -> list[str]:
     args += ["-smp", f"{cpus},sockets={sockets}",
              "-m", f"{sum(node.mib for node in boot.nodes)}M"]
 
+    backing = "prealloc=on" if boot.backed else "reserve=off"
     first = 0
     for nid, node in enumerate(boot.nodes):
         spec = f"node,nodeid={nid}"
         if node.mib:
-            args += ["-object", f"memory-backend-ram,id=node{nid},size={node.mib}M,reserve=off"]
+            args += ["-object", f"memory-backend-ram,id=node{nid},size={node.mib}M,{backing}"]
             spec += f",memdev=node{nid}"
         if node.cpus:
             spec += f",cpus={first}-{first + node.cpus - 1}"

@@ -99,6 +99,7 @@ class Group:
     far_mib: int = 0
     # Leave the zeroing of each page out of the instructions, unless it is only preallocated.
     net: bool = False
+    backed: bool = False
 
     def boot(self, which: str, cpus: int, built: Path | None = None) -> guest.Boot:
         job = IN_A_CGROUP + self.first + "".join(case.script() for case in self.cases)
@@ -109,7 +110,8 @@ class Group:
             f"bench-{which.replace(' ', '-')}",
             built or kernel.build("bench", which in (STOCK, CONTROL)), nodes, job,
             f"quiet {CMDLINES.get(which, '')} {self.cmdline}", [programs.teardown(), *tools],
-            qemu_args=self.qemu_args, timeout=300 + 60 * job.count("teardown"))
+            qemu_args=self.qemu_args, timeout=300 + 60 * job.count("teardown"),
+            backed=self.backed)
 
     def measure(self, kernels: Sequence[str], runs: int, icount: bool = False
                 ) -> dict[tuple[Case, str], Times]:

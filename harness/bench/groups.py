@@ -9,8 +9,6 @@ TMPFS = "mount -t tmpfs -o size=90% tmpfs /tmp; cd /tmp\n"
 
 # The first touch of a guest's page is a fault on the host, which takes far longer.
 TOUCH = "teardown populate thp 1152 >/dev/null\n"
-# Pinned pages are not movable, so they come from other blocks.
-TOUCH_PINNED = "teardown pin 4k 1024 >/dev/null\n"
 
 # No writeback may run meanwhile.
 EXT4 = guest.DISK + """
@@ -108,10 +106,10 @@ TIMED = {
         Case("populate"), Case("populate", "memfd"), Case("fallocate", "memfd"),
         *(case for case in pins("pin") if case.note != "iommufd"),
         Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
-    ], DRIVERS + TOUCH + TOUCH_PINNED + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
-        qemu_args=guest.VFIO_MACHINE),
+    ], DRIVERS + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
+        qemu_args=guest.VFIO_MACHINE, backed=True),
     "snapshot": Group("Forking", [replace(case, repeats=3) for case in FORKS],
-                      TOUCH + WARM_UP + "teardown child-exit 4k 160 >/dev/null\n"),
+                      WARM_UP + "teardown child-exit 4k 160 >/dev/null\n", backed=True),
     "teardown": Group("4 KiB pages", [*FOUR_K, Case("workaround")]),
     "thp": Group("THP", [Case("munmap", "thp", mib, repeats=repeats)
                          for mib, repeats in ((16, 9), (256, 3), (512, 2), (8192, 1))]),
@@ -150,7 +148,7 @@ TIMED = {
         Case("grow-pool", "hugetlb", repeats=3),
     ], TOUCH + WARM_UP),
     "pin": Group("Long-term pins", [*pins("pin"), *pins("kill-pinned")],
-                 DRIVERS + TOUCH + TOUCH_PINNED + WARM_UP, qemu_args=guest.VFIO_MACHINE),
+                 DRIVERS + WARM_UP, qemu_args=guest.VFIO_MACHINE, backed=True),
     "hugetlbfs": Group("hugetlbfs", [
         Case("fallocate", "hugetlb", repeats=5), Case("fallocate-1g", "hugetlb", repeats=5),
     ], mib=6144, cmdline="hugepagesz=1G hugepages=1 hugepagesz=2M hugepages=512",
