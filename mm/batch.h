@@ -31,6 +31,18 @@ static inline unsigned long folio_memcg_data(const struct folio *folio)
 #endif
 }
 
+static __always_inline unsigned long flags_of(struct folio *folio)
+{
+	/* As with test_bit(), others may be changing other bits, such as PG_locked. */
+	return data_race(folio->flags.f);
+}
+
+/* PageAnonExclusive() for a folio that is known to be small, and so no hugetlb one. */
+static __always_inline bool small_folio_is_exclusive(struct folio *folio)
+{
+	return flags_of(folio) & BIT(PG_anon_exclusive);
+}
+
 /* If so, one update of the node, memcg and lruvec statistics can cover both. */
 static inline bool folios_share_stats(const struct folio *a, const struct folio *b)
 {
@@ -108,23 +120,15 @@ struct zapped zap_ptes_batched(struct mmu_gather *tlb, struct vm_area_struct *vm
 			       unsigned int max_nr, unsigned long addr, int *rss);
 void flush_rmaps_batched(struct encoded_page **pages, unsigned int nr, struct vm_area_struct *vma);
 
-/* As zap_is_batched(), for a fork. */
-static inline bool copy_is_batched(struct vm_area_struct *vma, struct folio *folio, pte_t *ptep,
-				   unsigned int max_nr)
+/* The address from which a fork is to try copy_ptes_batched() in a page table. */
+static __always_inline unsigned long copy_is_batched_from(struct vm_area_struct *vma)
 {
-	pte_t next;
-
-	if (!batching(FORK) || !folio_test_anon(folio) || max_nr == 1)
-		return false;
-
-	next = ptep_get(ptep + 1);
-	return pte_present(next) && !pte_special(next) && vma_is_cow_mapping(vma) &&
-	       !userfaultfd_armed(vma);
+	return batching(FORK) && vma_is_cow_mapping(vma) && !userfaultfd_armed(vma) ? 0 : ULONG_MAX;
 }
 
 unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_struct *src_vma,
 			       pte_t *dst_ptep, pte_t *src_ptep, unsigned long addr,
-			       unsigned int max_nr, int *rss);
+			       unsigned long end, int *rss, unsigned long *not_before);
 
 #endif /* CONFIG_MMU */
 

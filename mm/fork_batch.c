@@ -11,12 +11,16 @@
 #include "batch.h"
 
 /* The caller looks for others who want the CPU or the locks only between runs. */
-#define MAX_RUN		256U
+#define MAX_RUN		256UL
+
+/* A shorter run costs more than it saves. After one, so many PTEs are copied singly. */
+#define MIN_RUN		3
+#define PAUSE		128
 
 /* Take the child's reference and mapping. Returns false if the folio must be copied. */
 static __always_inline bool share_folio(struct folio *folio, bool mm_has_pins)
 {
-	bool exclusive = PageAnonExclusive(&folio->page);
+	bool exclusive = small_folio_is_exclusive(folio);
 
 	__folio_rmap_sanity_checks(folio, &folio->page, 1, PGTABLE_LEVEL_PTE);
 	if (exclusive && mm_has_pins && folio_maybe_dma_pinned(folio))
@@ -49,28 +53,29 @@ static __always_inline pte_t write_protect(struct mm_struct *mm, unsigned long a
 /**
  * copy_ptes_batched - copy PTEs for as long as they are none or map small anonymous folios
  * @dst_vma: The child's VMA.
- * @src_vma: The parent's, for which copy_is_batched() is true.
+ * @src_vma: The parent's, for which copy_is_batched_from() allows it.
  * @dst_ptep: The child's first PTE. Its page table is locked.
  * @src_ptep: The parent's, likewise.
  * @addr: The address of the first.
- * @max_nr: The most PTEs to process.
+ * @end: The end of the range, within that table.
  * @rss: The caller's pending changes to the child's counters.
+ * @not_before: Set to the address before which another call is of no use.
  *
- * Return: The number of PTEs that are done, which is 0 if the first may be pinned.
+ * Return: The number of PTEs that are done. If that is 0, @not_before is above @addr.
  */
 unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_struct *src_vma,
 			       pte_t *dst_ptep, pte_t *src_ptep, unsigned long addr,
-			       unsigned int max_nr, int *rss)
+			       unsigned long end, int *rss, unsigned long *not_before)
 {
 	struct mm_struct *dst_mm = dst_vma->vm_mm, *src_mm = src_vma->vm_mm;
 	/* A first pin that comes later is one that write_protect_seq turns back. */
 	const bool has_pins = mm_flags_test(MMF_HAS_PINNED, src_mm);
-	const unsigned long end = min(max_nr, MAX_RUN);
+	const unsigned long max_nr = min(PHYS_PFN(end - addr), MAX_RUN);
 	unsigned long i, nr_none = 0;
 
 	VM_WARN_ON_ONCE(!(raw_read_seqcount(&src_mm->write_protect_seq) & 1));
 
-	for (i = 0; i < end; i++) {
+	for (i = 0; i < max_nr; i++) {
 		unsigned long at = addr + i * PAGE_SIZE;
 		pte_t pte = ptep_get(src_ptep + i);
 		struct page *page;
@@ -92,6 +97,8 @@ unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_st
 		set_ptes(dst_mm, at, dst_ptep + i, pte_mkold(pte_clear_uffd(pte)), 1);
 	}
 
+	if (i < max_nr)
+		*not_before = addr + min((i + (i < MIN_RUN ? PAUSE : 1)) * PAGE_SIZE, end - addr);
 	rss[MM_ANONPAGES] += i - nr_none;
 	return i;
 }

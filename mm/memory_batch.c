@@ -76,7 +76,7 @@ static __always_inline void unmapped_end(struct unmapped *unmapped, struct folio
 static __always_inline bool unmap_small_folio(struct folio *folio, bool anon)
 {
 	/* Whoever maps an exclusive page again does so under the lock of this PTE. */
-	if (anon && PageAnonExclusive(&folio->page) && !atomic_read(&folio->_mapcount)) {
+	if (anon && small_folio_is_exclusive(folio) && !atomic_read(&folio->_mapcount)) {
 		atomic_set(&folio->_mapcount, -1);
 		return true;
 	}
@@ -145,12 +145,6 @@ static __always_inline bool gather_pages(struct mmu_gather *tlb, struct folio *f
 		batch->encoded_pages[batch->nr++] = encode_nr_pages(nr);
 	}
 	return false;
-}
-
-static __always_inline unsigned long flags_of(struct folio *folio)
-{
-	/* As with test_bit(), others may be changing other bits, such as PG_locked. */
-	return data_race(folio->flags.f);
 }
 
 /*
