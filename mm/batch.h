@@ -37,12 +37,6 @@ static __always_inline unsigned long flags_of(struct folio *folio)
 	return data_race(folio->flags.f);
 }
 
-/* PageAnonExclusive() for a folio that is known to be small, and so no hugetlb one. */
-static __always_inline bool small_folio_is_exclusive(struct folio *folio)
-{
-	return flags_of(folio) & BIT(PG_anon_exclusive);
-}
-
 /* If so, one update of the node, memcg and lruvec statistics can cover both. */
 static inline bool folios_share_stats(const struct folio *a, const struct folio *b)
 {

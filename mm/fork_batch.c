@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Share a run of small anonymous folios with a child.
+ * Share a run of anonymous folios with a child.
  *
  * This is a twin of copy_present_ptes(), without the tests whose outcome is the
  * same for the whole VMA. It stops at anything else, and so cannot fail.
@@ -14,27 +14,32 @@
 #define MAX_RUN		256UL
 
 /* A shorter run costs more than it saves. After one, so many PTEs are copied singly. */
-#define MIN_RUN		3
+#define MIN_RUN		6
 #define PAUSE		128
 
-/* Take the child's reference and mapping. Returns false if the folio must be copied. */
+/* Take the child's reference and mapping, if it is small, anonymous and need not be copied. */
 static __always_inline bool share_folio(struct folio *folio, bool mm_has_pins)
 {
-	bool exclusive = small_folio_is_exclusive(folio);
+	unsigned long flags = flags_of(folio);
 
-	__folio_rmap_sanity_checks(folio, &folio->page, 1, PGTABLE_LEVEL_PTE);
-	if (exclusive && mm_has_pins && folio_maybe_dma_pinned(folio))
+	if (flags & BIT(PG_head) || !folio_test_anon(folio))
 		return false;
 
-	folio_get(folio);
-	if (exclusive)
-		ClearPageAnonExclusive(&folio->page);
+	__folio_rmap_sanity_checks(folio, &folio->page, 1, PGTABLE_LEVEL_PTE);
+	if (!(flags & BIT(PG_anon_exclusive))) {
+		folio_get(folio);
+		atomic_inc(&folio->_mapcount);
+		return true;
+	}
+
+	if (mm_has_pins && folio_maybe_dma_pinned(folio))
+		return false;
 
 	/* Whoever else maps or unmaps an exclusive page does so under the lock of its PTE. */
-	if (exclusive && !atomic_read(&folio->_mapcount))
-		atomic_set(&folio->_mapcount, 1);
-	else
-		atomic_inc(&folio->_mapcount);
+	VM_WARN_ON_FOLIO(folio_mapcount(folio) != 1, folio);
+	folio_get(folio);
+	ClearPageAnonExclusive(&folio->page);
+	atomic_set(&folio->_mapcount, 1);
 	return true;
 }
 
@@ -50,8 +55,73 @@ static __always_inline pte_t write_protect(struct mm_struct *mm, unsigned long a
 	return pte_wrprotect(pte);
 }
 
+/* Returns how many PTEs it has copied. It stops at any that maps no small anonymous folio. */
+static __always_inline unsigned long copy_small(struct mm_struct *dst_mm,
+						struct vm_area_struct *src_vma, pte_t *dst_ptep,
+						pte_t *src_ptep, unsigned long addr,
+						unsigned long max_nr, const bool mm_has_pins)
+{
+	unsigned long nr = 0;
+
+	do {
+		unsigned long at = addr + nr * PAGE_SIZE;
+		pte_t pte = ptep_get(src_ptep + nr);
+		struct page *page = likely(pte_present(pte)) ? plain_page(src_vma, at, pte) : NULL;
+
+		if (unlikely(!page || PageTail(page) ||
+			     !share_folio((struct folio *)page, mm_has_pins)))
+			break;
+
+		if (likely(pte_write(pte)))
+			pte = write_protect(src_vma->vm_mm, at, src_ptep + nr, pte);
+		set_ptes(dst_mm, at, dst_ptep + nr, pte_mkold(pte_clear_uffd(pte)), 1);
+	} while (++nr < max_nr);
+
+	return nr;
+}
+
+/* In a function of its own, the loop has all the registers. */
+static noinline unsigned long copy_small_run(struct mm_struct *dst_mm,
+					     struct vm_area_struct *src_vma, pte_t *dst_ptep,
+					     pte_t *src_ptep, unsigned long addr,
+					     unsigned long max_nr)
+{
+	/* A first pin that comes later is one that write_protect_seq turns back. */
+	if (mm_flags_test(MMF_HAS_PINNED, src_vma->vm_mm))
+		return copy_small(dst_mm, src_vma, dst_ptep, src_ptep, addr, max_nr, true);
+
+	return copy_small(dst_mm, src_vma, dst_ptep, src_ptep, addr, max_nr, false);
+}
+
+/* Returns how many PTEs of one large folio it has copied, or 0 if that may be pinned. */
+static unsigned long copy_large(struct vm_area_struct *dst_vma, struct vm_area_struct *src_vma,
+				pte_t *dst_ptep, pte_t *src_ptep, pte_t pte, unsigned long addr,
+				unsigned long max_nr, struct page *page)
+{
+	struct folio *folio = page_folio(page);
+	fpb_t flags = FPB_MERGE_WRITE | FPB_RESPECT_DIRTY;
+	unsigned int nr;
+
+	if (vma_soft_dirty_enabled(src_vma))
+		flags |= FPB_RESPECT_SOFT_DIRTY;
+
+	nr = folio_pte_batch_flags(folio, src_vma, src_ptep, &pte, max_nr, flags);
+	folio_ref_add(folio, nr);
+	if (folio_try_dup_anon_rmap_ptes(folio, page, nr, dst_vma, src_vma)) {
+		folio_ref_sub(folio, nr);
+		return 0;
+	}
+
+	if (pte_write(pte)) {
+		wrprotect_ptes(src_vma->vm_mm, addr, src_ptep, nr);
+		pte = pte_wrprotect(pte);
+	}
+	set_ptes(dst_vma->vm_mm, addr, dst_ptep, pte_mkold(pte_clear_uffd(pte)), nr);
+	return nr;
+}
+
 /**
- * copy_ptes_batched - copy PTEs for as long as they are none or map small anonymous folios
+ * copy_ptes_batched - copy PTEs for as long as they are none or map anonymous folios
  * @dst_vma: The child's VMA.
  * @src_vma: The parent's, for which copy_is_batched_from() allows it.
  * @dst_ptep: The child's first PTE. Its page table is locked.
@@ -67,38 +137,34 @@ unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_st
 			       pte_t *dst_ptep, pte_t *src_ptep, unsigned long addr,
 			       unsigned long end, int *rss, unsigned long *not_before)
 {
-	struct mm_struct *dst_mm = dst_vma->vm_mm, *src_mm = src_vma->vm_mm;
-	/* A first pin that comes later is one that write_protect_seq turns back. */
-	const bool has_pins = mm_flags_test(MMF_HAS_PINNED, src_mm);
-	const unsigned long max_nr = min(PHYS_PFN(end - addr), MAX_RUN);
-	unsigned long i, nr_none = 0;
+	const unsigned long max_nr = PHYS_PFN(end - addr), limit = min(max_nr, MAX_RUN);
+	unsigned long done = 0, nr;
 
-	VM_WARN_ON_ONCE(!(raw_read_seqcount(&src_mm->write_protect_seq) & 1));
+	VM_WARN_ON_ONCE(!(raw_read_seqcount(&src_vma->vm_mm->write_protect_seq) & 1));
 
-	for (i = 0; i < max_nr; i++) {
-		unsigned long at = addr + i * PAGE_SIZE;
-		pte_t pte = ptep_get(src_ptep + i);
+	do {
+		unsigned long at = addr + done * PAGE_SIZE;
+		pte_t pte = ptep_get(src_ptep + done);
 		struct page *page;
 
-		if (unlikely(!pte_present(pte))) {
-			if (!pte_none(pte))
-				break;
-			nr_none++;
+		if (pte_none(pte)) {
+			nr = 1;
 			continue;
 		}
 
-		page = plain_page(src_vma, at, pte);
-		if (unlikely(!page || PageCompound(page) || !folio_test_anon((struct folio *)page) ||
-			     !share_folio((struct folio *)page, has_pins)))
-			break;
+		page = pte_present(pte) ? plain_page(src_vma, at, pte) : NULL;
+		if (!page || !PageAnon(page))
+			nr = 0;
+		else if (PageCompound(page))
+			nr = copy_large(dst_vma, src_vma, dst_ptep + done, src_ptep + done, pte, at,
+					max_nr - done, page);
+		else
+			nr = copy_small_run(dst_vma->vm_mm, src_vma, dst_ptep + done,
+					    src_ptep + done, at, limit - done);
+		rss[MM_ANONPAGES] += nr;
+	} while (nr && (done += nr) < limit);
 
-		if (pte_write(pte))
-			pte = write_protect(src_mm, at, src_ptep + i, pte);
-		set_ptes(dst_mm, at, dst_ptep + i, pte_mkold(pte_clear_uffd(pte)), 1);
-	}
-
-	if (i < max_nr)
-		*not_before = addr + min((i + (i < MIN_RUN ? PAUSE : 1)) * PAGE_SIZE, end - addr);
-	rss[MM_ANONPAGES] += i - nr_none;
-	return i;
+	if (!nr)
+		*not_before = addr + PAGE_SIZE * min(done + (done < MIN_RUN ? PAUSE : 1), max_nr);
+	return done;
 }

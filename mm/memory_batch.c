@@ -76,7 +76,7 @@ static __always_inline void unmapped_end(struct unmapped *unmapped, struct folio
 static __always_inline bool unmap_small_folio(struct folio *folio, bool anon)
 {
 	/* Whoever maps an exclusive page again does so under the lock of this PTE. */
-	if (anon && small_folio_is_exclusive(folio) && !atomic_read(&folio->_mapcount)) {
+	if (anon && flags_of(folio) & BIT(PG_anon_exclusive) && !atomic_read(&folio->_mapcount)) {
 		atomic_set(&folio->_mapcount, -1);
 		return true;
 	}
