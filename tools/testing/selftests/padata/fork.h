@@ -53,10 +53,13 @@ static inline uint64_t *mapcounts_of(const uint64_t *entries, size_t nr)
 	uint64_t *counts = calloc(nr, sizeof(*counts));
 
 	must(counts && fd >= 0, "/proc/kpagecount");
-	for (size_t i = 0; i < nr; i++)
+	for (size_t i = 0, run; i < nr; i += run) {
+		for (run = 1; i + run < nr && entries[i + run] == entries[i] + run; )
+			run++;
 		if (entries[i] & PM_PRESENT)
-			must(pread(fd, counts + i, sizeof(*counts),
+			must(pread(fd, counts + i, run * sizeof(*counts),
 				   (entries[i] & PM_FRAME) * sizeof(*counts)) > 0, "kpagecount");
+	}
 	close(fd);
 	return counts;
 }

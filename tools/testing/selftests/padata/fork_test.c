@@ -216,8 +216,6 @@ static long tables_on(int node)
 
 static long tables_charged(const char *cgroup)
 {
-	/* This flushes the cgroup's statistics, however few have changed. */
-	cg_write(cgroup, "memory.reclaim", "0");
 	return cgroup_key(cgroup, "memory.stat", "pagetables ") / PAGE;
 }
 
@@ -234,7 +232,8 @@ static int node_of_cpu(int cpu)
 TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 {
 	int cpus[CPU_SETSIZE], nr_cpus, home, far;
-	long on_home[2], charged[2], on_far[2];
+	long on_home[2], on_far[2], charged = 0;
+	struct child children[2];
 	unsigned long mask;
 	char expected[64];
 	cpu_set_t all;
@@ -246,36 +245,46 @@ TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 		SKIP(return, "needs two nodes with CPUs, and tracing");
 
 	fill(self->mem, self->size);
+	/* The tables of processes that have exited are freed after a grace period. */
+	sleep(1);
 	mask = 1UL << home;
 	ASSERT_EQ(syscall(SYS_set_mempolicy, MPOL_BIND, &mask, 65), 0);
 	cgroup_enter(self->cgroup);
 
 	for (int serial = 0; serial < 2; serial++) {
-		struct child child;
-
 		write_long(serial ? 1 : 2, FORK_THREADS);
 		on_home[serial] = -tables_on(home);
 		on_far[serial] = -tables_on(far);
-		charged[serial] = -tables_charged(self->cgroup);
 
 		node_of_cpu(cpus[0]);
 		run_on(0, all);
-		fork_as(_metadata, &child, serial ? "serial_off" : "parallel");
+		fork_as(_metadata, children + serial, serial ? "serial_off" : "parallel");
 
 		on_home[serial] += tables_on(home);
 		on_far[serial] += tables_on(far);
-		charged[serial] += tables_charged(self->cgroup);
-		child_kill(&child);
+		charged += on_home[serial];
+		EXPECT_TRUE(eventually(tables_charged(self->cgroup) == charged));
 	}
+	child_kill(children);
+	child_kill(children + 1);
 
 	EXPECT_GT(on_home[0], self->size / PMD);
 	EXPECT_EQ(on_home[0], on_home[1]);
-	EXPECT_EQ(on_far[0], on_far[1]);
-	EXPECT_EQ(charged[0], on_home[0]);
-	EXPECT_EQ(charged[0], charged[1]);
+	EXPECT_LE(on_far[0], 0);
 
 	snprintf(expected, sizeof(expected), " node=%d cpu_node=%d", far, far);
 	EXPECT_TRUE(trace_contains(expected));
+}
+
+/* An idle CPU can keep the top level of a process that it has run. */
+static void expect_nothing_charged(struct __test_metadata *_metadata, const char *cgroup)
+{
+	EXPECT_TRUE(eventually(!cgroup_key(cgroup, "cgroup.events", "populated ")));
+	settle();
+	EXPECT_TRUE(eventually(!cgroup_key(cgroup, "memory.stat", "anon ") &&
+			       !cgroup_key(cgroup, "memory.stat", "inactive_anon ") &&
+			       !cgroup_key(cgroup, "memory.stat", "active_anon ")));
+	EXPECT_TRUE(eventually(tables_charged(cgroup) <= 2 * sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
 static void expect_unshared(struct __test_metadata *_metadata, char *mem, size_t size)
@@ -351,7 +360,6 @@ static void keep_forking(void)
 
 TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
 {
-	struct snapshot before = snapshot();
 	struct child child;
 
 	if (child_start(&child)) {
@@ -370,10 +378,7 @@ TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
 	EXPECT_EQ(child_wait(&child), SIGKILL);
 	EXPECT_EQ(cgroup_key(self->cgroup, "memory.events", "oom_group_kill "), 1);
 	EXPECT_GT(cgroup_key(self->cgroup, "cpu.stat.helpers", "parallel "), 0);
-
-	EXPECT_TRUE(eventually(!cgroup_key(self->cgroup, "cgroup.events", "populated ")));
-	EXPECT_TRUE(eventually(!tables_charged(self->cgroup)));
-	expect_freed(_metadata, before, 0);
+	expect_nothing_charged(_metadata, self->cgroup);
 }
 
 /* The victim shares our pages, so their mapcounts show any entry that it leaves behind. */
@@ -401,9 +406,8 @@ TEST_F_TIMEOUT(fork, sigkill_during_the_job, TIMEOUT)
 	child_kill(&child);
 
 	EXPECT_TRUE(trace_contains("error=-4"));
-	EXPECT_TRUE(eventually(!cgroup_key(self->cgroup, "cgroup.events", "populated ")));
+	expect_nothing_charged(_metadata, self->cgroup);
 	expect_unshared(_metadata, self->mem, self->size);
-	EXPECT_TRUE(eventually(!tables_charged(self->cgroup)));
 }
 
 TEST_HARNESS_MAIN

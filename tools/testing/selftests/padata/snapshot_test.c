@@ -142,7 +142,7 @@ FIXTURE_SETUP(fork)
 	if (kind == MERGED && (access(KSM, F_OK) || read_long(KSM "run")))
 		SKIP(return, "needs KSM, and that it is not in use");
 
-	self->size = 2 * large_size();
+	self->size = (variant->thp ? 4 : 2) * large_size();
 	self->mem = map_anon(self->size, variant->thp || kind == SMALL_THP);
 	self->pinned = self->mem + self->size / PMD / 4 * 2 * PMD + 9 * GROUP - HALF;
 	if (kind == PRIVATE_FILE)
