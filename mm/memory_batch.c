@@ -160,7 +160,7 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 	const unsigned long flags = flags_of(like) & mask & ~BIT(PG_head);
 	const unsigned long memcg = folio_memcg_data(like);
 	struct mmu_gather_batch *batch = tlb->active;
-	struct encoded_page **entries = batch->encoded_pages + batch->nr;
+	struct encoded_page **entry = batch->encoded_pages + batch->nr;
 	const unsigned long room = min(batch->max - batch->nr - 2, max_nr);
 	const int nid = folio_nid(like), full = tlb->fullmm;
 	unsigned long nr, still_mapped = 0;
@@ -184,21 +184,28 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 		if (anon) {
 			clear_full_ptes(tlb->mm, at, ptep + nr, 1, full);
 			arch_check_zapped_pte(vma, pte);
-			still_mapped += !unmap_small_folio(folio, true);
+			if (!unmap_small_folio(folio, true)) {
+				still_mapped++;
+				/* Nothing uses the TLB entries of an mm that has exited. */
+				if (full) {
+					folio_put(folio);
+					continue;
+				}
+			}
 		} else if (clear_file_ptes(tlb, vma, folio, ptep + nr, 1, at)) {
 			delay = ENCODED_PAGE_BIT_DELAY_RMAP;
 			*force_flush = true;
 		} else {
 			*nr_unmapped += unmap_small_folio(folio, false);
 		}
-		entries[nr] = encode_page(page, delay);
+		*entry++ = encode_page(page, delay);
 	}
 
 	if (anon)
 		*nr_unmapped += nr - still_mapped;
 	if (nr)
 		tlb_remove_tlb_entries(tlb, ptep, nr, addr);
-	batch->nr += nr;
+	batch->nr = entry - batch->encoded_pages;
 	return nr;
 }
 
