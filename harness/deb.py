@@ -12,6 +12,7 @@ from .common import BUILD, ROOT, Failure, logged, output, step
 OUT = BUILD / "deb"
 TOOLS = "padata-tools"
 SELFTESTS = f"usr/lib/{TOOLS}/selftests"
+STATUS = ROOT / "harness/programs/padata-status.sh"
 MAX_CONFIG_BYTES = 4 << 20
 
 # Distributions name files here that only their own source packages have.
@@ -95,12 +96,13 @@ def tools_package() -> Path:
         for directory in ("usr/bin", "DEBIAN"):
             (root / directory).mkdir()
         shutil.copy(ROOT / "scripts/bench-deferred-init.sh", root / "usr/bin")
+        shutil.copy(STATUS, root / "usr/bin" / STATUS.stem)
         shutil.copy(programs.teardown(), root / "usr/bin/padata-teardown")
         (root / "DEBIAN/control").write_text(
             f"Package: {TOOLS}\nVersion: {source.VERSION}\nArchitecture: amd64\n"
             f"Maintainer: {series.AUTHOR['GIT_AUTHOR_NAME']} "
             f"<{series.AUTHOR['GIT_AUTHOR_EMAIL']}>\nSuggests: gnuplot-nox\n"
-            "Description: Selftests and benchmarks for parallel memory init and teardown\n")
+            "Description: Status, selftests and benchmarks for parallel memory management\n")
         output(["chmod", "-R", "u=rwX,go=rX", root])
         output(["dpkg-deb", "--root-owner-group", "--build", root, package])
     return package
