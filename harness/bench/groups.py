@@ -49,8 +49,9 @@ FOUR_K = [Case("munmap"), Case("exit"), Case("munmap", "scattered"), Case("exit"
 FILES = ("clean-file", "dirty-file", "copied-file")
 
 SMALL_FORK = Case("small-fork", repeats=9, name="a small process's fork and exit", operations=200)
-FORKS = [Case("fork"), Case("fork", "scattered"),
-         Case("fork", "many-vmas", 500, note="in 2,000 mappings"), Case("child-exit")]
+# The last leaves scattered memory to any case after it.
+FORKS = [Case("fork"), Case("fork", "many-vmas", 500, note="in 2,000 mappings"),
+         Case("child-exit"), Case("fork", "scattered")]
 
 DRIVERS = guest.VFIO + guest.SOFT_ROCE
 
@@ -108,7 +109,7 @@ TIMED = {
         Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
     ], DRIVERS + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
         qemu_args=guest.VFIO_MACHINE, backed=True),
-    "snapshot": Group("Forking", [replace(case, repeats=3) for case in FORKS],
+    "snapshot": Group("Forking", [*(replace(case, repeats=3) for case in FORKS[:-1]), FORKS[-1]],
                       WARM_UP + "teardown child-exit 4k 160 >/dev/null\n", backed=True),
     "teardown": Group("4 KiB pages", [*FOUR_K, Case("workaround")]),
     "thp": Group("THP", [Case("munmap", "thp", mib, repeats=repeats)

@@ -89,7 +89,7 @@ def locks(runs: int) -> str:
 
 def fork(runs: int) -> str:
     """No two threads share a page table. All add to the child's RSS, under its counter's lock."""
-    cases = groups.FORKS[:3]
+    cases = [case for case in groups.FORKS if case.operation == "fork"]
     group = Group("", cases, "", 3072)
     stock = profile.windows(replace(group.boot(STOCK, 1), icount=True))
     parts = profile.windows(replace(group.boot(PATCHED, 2), icount=True),
