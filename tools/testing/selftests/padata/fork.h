@@ -6,6 +6,7 @@
 #define PADATA_SELFTEST_FORK_H
 
 #include <fcntl.h>
+#include <linux/const.h>
 
 #include "populate.h"
 
@@ -13,11 +14,11 @@
 
 /* The bits of an entry of pagemap. */
 #define PM_FRAME	((1ULL << 55) - 1)
-#define PM_SOFT_DIRTY	(1ULL << 55)
-#define PM_EXCLUSIVE	(1ULL << 56)
-#define PM_UFFD_WP	(1ULL << 57)
-#define PM_SWAPPED	(1ULL << 62)
-#define PM_PRESENT	(1ULL << 63)
+#define PM_SOFT_DIRTY	_BITULL(55)
+#define PM_EXCLUSIVE	_BITULL(56)
+#define PM_UFFD_WP	_BITULL(57)
+#define PM_SWAPPED	_BITULL(62)
+#define PM_PRESENT	_BITULL(63)
 
 static inline const char *cannot_fork(void)
 {

@@ -150,7 +150,8 @@ TEST_F_TIMEOUT(fork, wipeonfork_and_dontfork, TIMEOUT)
 			  -1, 0) == gone && is_zero(gone, len), "finding it gone");
 		must(is_filled(self->mem, wiped - self->mem) &&
 		     is_filled(wiped + len, gone - wiped - len) &&
-		     is_filled(gone + len, self->mem + self->size - gone - len), "finding the rest");
+		     is_filled(gone + len, self->mem + self->size - gone - len),
+		     "finding the rest");
 		child_pause(&child);
 		_exit(0);
 	}

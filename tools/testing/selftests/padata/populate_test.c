@@ -150,7 +150,7 @@ TEST_F_TIMEOUT(prefault, copy_on_write_is_serial, TIMEOUT)
 
 TEST_F_TIMEOUT(prefault, resident_memory_is_serial, TIMEOUT)
 {
-	if (PMD <= self->size / 2)
+	if (self->size / 2 >= PMD)
 		madvise(self->mem, self->size / 2, MADV_HUGEPAGE);
 	populate(self->mem, self->size);
 	self->before = snapshot();

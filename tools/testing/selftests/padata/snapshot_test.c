@@ -148,8 +148,8 @@ FIXTURE_SETUP(fork)
 	if (kind == PRIVATE_FILE)
 		map_file(self->mem, self->size, MAP_PRIVATE, new_memfd(self->size, 0));
 	if (kind == SMALL_THP) {
-		must(read_text(MTHP, modes, sizeof(modes)) > 0, MTHP);
-		sscanf(strchr(modes, '['), "[%15[a-z]", self->mthp);
+		must(read_text(MTHP, modes, sizeof(modes)) > 0 &&
+		     sscanf(strchr(modes, '['), "[%15[a-z]", self->mthp) == 1, MTHP);
 		write_string("madvise", MTHP);
 	}
 
@@ -206,7 +206,8 @@ static void expect_kind(struct __test_metadata *_metadata, const FIXTURE_VARIANT
 	if (bit)
 		EXPECT_TRUE(found > nr / 4 && found <= nr / 2);
 	if (variant->thp)
-		EXPECT_GT(read_key("AnonHugePages:", "/proc/self/smaps_rollup") * 1024, nr * PAGE / 4);
+		EXPECT_GT(read_key("AnonHugePages:", "/proc/self/smaps_rollup") * 1024,
+			  nr * PAGE / 4);
 }
 
 /* The stack and the heap go on changing. In KiB. */
@@ -242,7 +243,7 @@ TEST_F_TIMEOUT(fork, child_has_the_same_entries, TIMEOUT)
 		if (is_pinned(self, variant, i))
 			ok = ours[i] == before[i] && now[i] == 1 && theirs[i] & PM_PRESENT;
 		ASSERT_TRUE(ok)
-			TH_LOG("page %zu was %#lx, mapped %lu times, and is %#lx and %#lx, %lu times",
+			TH_LOG("page %zu: %#lx mapped %lu times, then %#lx and %#lx, %lu times",
 			       i, before[i], counts[i], ours[i], theirs[i], now[i]);
 	}
 
