@@ -266,8 +266,6 @@ TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 		charged += on_home[serial];
 		EXPECT_TRUE(eventually(tables_charged(self->cgroup) == charged));
 	}
-	child_kill(children);
-	child_kill(children + 1);
 
 	EXPECT_GT(on_home[0], self->size / PMD);
 	EXPECT_EQ(on_home[0], on_home[1]);
@@ -275,6 +273,8 @@ TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 
 	snprintf(expected, sizeof(expected), " node=%d cpu_node=%d", far, far);
 	EXPECT_TRUE(trace_contains(expected));
+	child_kill(children);
+	child_kill(children + 1);
 }
 
 /* An idle CPU can keep the top level of a process that it has run. */
@@ -361,6 +361,7 @@ static void keep_forking(void)
 
 TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
 {
+	long jobs = vmstat("fork_parallel");
 	struct child child;
 
 	if (child_start(&child)) {
@@ -378,7 +379,7 @@ TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), SIGKILL);
 	EXPECT_EQ(cgroup_key(self->cgroup, "memory.events", "oom_group_kill "), 1);
-	EXPECT_GT(cgroup_key(self->cgroup, "cpu.stat.helpers", "parallel "), 0);
+	EXPECT_GT(vmstat("fork_parallel"), jobs);
 	expect_nothing_charged(_metadata, self->cgroup);
 }
 
