@@ -64,12 +64,14 @@ void fork_beside_writes(void)
 	writer = start_thread(keep_writing, NULL);
 
 	for (int i = 1 + below(3); i; i--) {
+		/* The child must not call random(), whose lock the writer may have held. */
+		size_t delay = below(50000);
 		pid_t pid;
 
 		usleep(below(50000));
 		pid = start_child();
 		if (!pid) {
-			usleep(below(50000));
+			usleep(delay);
 			check_moment();
 			check(AREA, size);
 			_exit(0);
