@@ -89,9 +89,9 @@ static inline bool zap_is_batched(struct vm_area_struct *vma, struct folio *foli
 	if (!batching(ZAP) || max_nr == 1)
 		return false;
 
-	/* Copied pages between those of a file differ in being writable. */
+	/* Copied pages between those of a file differ in being dirty, also after a fork. */
 	next = ptep_get(ptep + 1);
-	if (!pte_present(next) || pte_special(next) || pte_write(next) != pte_write(ptep_get(ptep)))
+	if (!pte_present(next) || pte_special(next) || pte_dirty(next) != pte_dirty(ptep_get(ptep)))
 		return false;
 
 	/* The caller reports a bad mapcount, and leaves userfaultfd markers. */

@@ -54,6 +54,8 @@ REASONS = [
     Reason("Unbatched, a pin of 64 KiB varies from boot to boot, above and below stock: "
            "by 9% of its instructions and 12% of its atomics.",
            SWITCHED_OFF, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
+    Reason("Unbatched, a zap takes 7 instructions more for each page, which is up to 5% of the "
+           "exit of a small child.", SWITCHED_OFF, "^child-exit, 4k", {INSTRUCTIONS: (0.05, 0)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
     Reason("A few mlocked pages are freed at once. Stock leaves that to a later call.",
@@ -101,9 +103,11 @@ GROUPS = [
         replace(groups.SMALL_FORK, repeats=2),
         *sized([Case("fork"), Case("child-exit")], *SMALL, LARGE),
         *sized([Case("fork", memory) for memory in (
-            "scattered", "interleaved", "thp", "many-vmas", "half-zero", "half-copied", "memfd")
+            "scattered", "interleaved", "many-vmas", "half-zero", "half-copied", "memfd")
         ] + [Case("fork", "thp", folio_kib=16), Case("second-fork"),
              Case("child-exit", "half-copied")], 2 * LARGE),
+        # A refill of a per-CPU list is a twentieth of it.
+        Case("fork", "thp", 2 * LARGE, repeats=5),
     ], groups.TMPFS, 2048, STEADY, far_mib=1024),
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
