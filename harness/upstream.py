@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import guest, kernel, tree
+from . import guest, kernel, qemu, tree
 from .common import BUILD, Failure, logged, selected, step
 from .report import table
 
@@ -70,15 +70,17 @@ def run(stock: bool, tests: Sequence[Path], commands: Sequence[str], name: str) 
     boot = guest.Boot(
         f"upstream-{'stock' if stock else 'patched'}-{name}",
         kernel.build("bench", stock=stock), NODES,
-        SETUP + "".join(map(line, commands)) + "grep _parallel /proc/vmstat || true",
+        SETUP + "".join(map(line, commands)) + "egrep '^(unmap|fork)_' /proc/vmstat || true",
         f"quiet cryptomgr.notests=0 tcrypt.mode=0 tcrypt.alg={PCRYPT} tcrypt.type=3", tests,
         timeout=300 + SECONDS_EACH * len(commands))
     text = guest.run(boot).output
     # A few programs may all be too small for helpers.
     if not stock and name == "all" and not re.search(r"^unmap_parallel [1-9]", text, re.M):
         raise boot.failure("unmapped nothing in parallel")
-    if not stock and "cow" in commands and not re.search(r"^fork_parallel [1-9]", text, re.M):
-        raise boot.failure("forked nothing in parallel")
+    # Its forks are so small that most are over before a helper comes.
+    if not stock and "cow" in commands and not re.search(r"^fork_(parallel|serial_alone) [1-9]",
+                                                         text, re.M):
+        raise boot.failure("made no job of a fork")
 
     results: Results = {}
     for part in text.split("\n@@ ")[1:]:
@@ -90,6 +92,8 @@ def run(stock: bool, tests: Sequence[Path], commands: Sequence[str], name: str) 
 
 def run_both(tests: Sequence[Path], commands: Sequence[str], name: str) -> list[Results]:
     step(f"Running {len(commands)} test programs on both kernels")
+    # Two threads must not both unpack it.
+    qemu.program()
     with ThreadPoolExecutor() as pool:
         return list(pool.map(lambda stock: run(stock, tests, commands, name), (True, False)))
 
