@@ -398,12 +398,15 @@ static bool pull_helper(struct padata_mt_run *run, struct task_struct *task)
 /* Would a loan of @prio make the helper stronger? @lent is that of the last loan. */
 static bool needs_loan(struct helper *helper, int prio, int lent)
 {
-	/* A rescue may have crossed the last loan. */
-	if (rt_or_dl_prio(prio))
-		return READ_ONCE(helper->task->prio) > max(prio, 0);
+	if (!rt_or_dl_prio(prio)) {
+		if (helper->urgent)
+			return false;
+		if (prio != lent && !READ_ONCE(helper->watch.rescued))
+			return true;
+	}
 
-	return prio != lent && !helper->urgent &&
-	       (!READ_ONCE(helper->watch.rescued) || prio < READ_ONCE(helper->task->prio));
+	/* A rescue may have given it more, or have crossed the last loan and given it less. */
+	return sched_helper_is_weaker(helper->task, current);
 }
 
 /* *@lent is the priority that the caller had at its last loan. It can be boosted. */

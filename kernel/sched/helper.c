@@ -345,6 +345,23 @@ static void lend_part(struct task_struct *helper, struct task_struct *from, unsi
 }
 
 /**
+ * sched_helper_is_weaker - would a loan make a helper stronger?
+ * @helper: A kernel thread.
+ * @from: The task that would lend its priority.
+ *
+ * Return: true if sched_helper_lend() would raise the helper's priority.
+ */
+bool sched_helper_is_weaker(struct task_struct *helper, struct task_struct *from)
+{
+	int prio = READ_ONCE(from->prio);
+
+	if (!rt_or_dl_prio(prio))
+		prio = NICE_TO_PRIO(weight_to_nice(weight_on_cpu(from)));
+
+	return READ_ONCE(helper->prio) > max(prio, 0);
+}
+
+/**
  * sched_helper_lend - give a helper the priority of another task
  * @helper: A kernel thread.
  * @from: The task, which is about to wait for it or is its owner.

@@ -224,6 +224,11 @@ static void await_loan(struct meeting *meeting)
 	if (!eventually(task_nice(current) == task_nice(meeting->caller)))
 		return;
 
+	/* This is what a rescue leaves if it crosses the loan. */
+	set_user_nice(current, 0);
+	if (!eventually(task_nice(current) == task_nice(meeting->caller)))
+		return;
+
 	atomic_inc(&meeting->nr_boosted);
 
 	if (atomic_inc_return(&meeting->nr_on_loan) > 1)
