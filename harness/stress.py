@@ -27,6 +27,9 @@ GUESTS = {
 # The shortest that the kernel accepts: 3 s for RCU, and 2 s for a soft lockup.
 SHORT_TIMEOUTS = "rcupdate.rcu_cpu_stall_timeout=3 watchdog_thresh=1"
 
+# A stall ends the guest at once, with a list of its tasks and timers. 6.12 has no panic_sys_info=.
+EXPLAIN_STALLS = "sysctl.kernel.panic_on_rcu_stall=1 panic_print=0x5"
+
 # A run that is cut short loses no more than one piece.
 PIECE_SECONDS = 600
 MAX_SEED = 10**6
@@ -54,7 +57,7 @@ def run(name: str, seed: int, seconds: int) -> str:
            + guest.SWAP + guest.DISK + guest.VFIO
            + (guest.SOFT_ROCE + guest.VDPA if config == "debug" else "") + SCRIPT.read_text())
     boot = guest.Boot(f"stress-{name}", built, NODES, job,
-                      f"movablecore=640M {PMEM} {guest.VDPA_CMDLINE} {cmdline}",
+                      f"movablecore=640M {PMEM} {guest.VDPA_CMDLINE} {EXPLAIN_STALLS} {cmdline}",
                       [programs.worker(), *programs.iproute2()],
                       qemu_args=guest.VFIO_MACHINE, timeout=seconds + 900,
                       tolerated="BUG: KCSAN")
