@@ -329,16 +329,26 @@ static unsigned long weight_on_cpu(struct task_struct *task)
 	return READ_ONCE(task->se.load.weight);
 }
 
+static int loan_prio(struct task_struct *from, unsigned int parts)
+{
+	int prio = READ_ONCE(from->prio);
+
+	if (rt_or_dl_prio(prio))
+		return max(prio, 0);
+
+	return NICE_TO_PRIO(weight_to_nice(weight_on_cpu(from) / parts));
+}
+
 static void lend_part(struct task_struct *helper, struct task_struct *from, unsigned int parts)
 {
 	struct sched_attr attr = { .sched_policy = SCHED_NORMAL };
-	int prio = READ_ONCE(from->prio);
+	int prio = loan_prio(from, parts);
 
 	if (rt_or_dl_prio(prio)) {
 		attr.sched_policy = SCHED_FIFO;
-		attr.sched_priority = MAX_RT_PRIO - 1 - max(prio, 0);
+		attr.sched_priority = MAX_RT_PRIO - 1 - prio;
 	} else {
-		attr.sched_nice = weight_to_nice(weight_on_cpu(from) / parts);
+		attr.sched_nice = PRIO_TO_NICE(prio);
 	}
 
 	sched_setattr_nocheck(helper, &attr);
@@ -353,12 +363,7 @@ static void lend_part(struct task_struct *helper, struct task_struct *from, unsi
  */
 bool sched_helper_is_weaker(struct task_struct *helper, struct task_struct *from)
 {
-	int prio = READ_ONCE(from->prio);
-
-	if (!rt_or_dl_prio(prio))
-		prio = NICE_TO_PRIO(weight_to_nice(weight_on_cpu(from)));
-
-	return READ_ONCE(helper->prio) > max(prio, 0);
+	return READ_ONCE(helper->prio) > loan_prio(from, 1);
 }
 
 /**
