@@ -58,7 +58,8 @@ REASONS = [
            "exit of a small child.", SWITCHED_OFF, "^child-exit, 4k", {INSTRUCTIONS: (0.05, 0)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
-    Reason("A few mlocked pages are freed at once. Stock leaves that to a later call.",
+    Reason("A few mlocked pages are freed at once. Stock leaves that to a later call: "
+           "up to 20% of the instructions, and 4 lock holds.",
            [PATCHED, OFF, REFUSED], "mlocked, 64 KiB", {INSTRUCTIONS: (0.2, 0), HOLDS: (0, 4)}),
 ]
 
