@@ -161,4 +161,4 @@ def test_a_lost_gain_is_listed(monkeypatch):
 
     monkeypatch.setattr(gains, "measured", lower)
     summary, _, misses = gains.compare({"unpinning": None, "boot-work": None}).partition("Below")
-    assert summary.count("100% |") == 3 and misses.count("75% |") == 1 == misses.count("kill-")
+    assert summary.count("100% |") == 3 and misses.count("75.0% |") == 1 == misses.count("kill-")

@@ -45,7 +45,7 @@ def compare(benchmarks: Mapping[str, Callable[[int], str]]) -> str:
         shares = {case: ours[case] / theirs[case] for case in theirs}
         rows.append([f"`{name}`", str(len(shares)), f"{statistics.median(ours.values()):.2f}x",
                      f"{statistics.median(shares.values()):.0%}", f"{min(shares.values()):.0%}"])
-        misses += [[case, f"{ours[case]:.2f}x", f"{share:.0%}"]
+        misses += [[case, f"{ours[case]:.2f}x", f"{share:.1%}"]
                    for case, share in shares.items() if share < WANTED]
 
     text = table(f"Fewer instructions than stock {here}, and as a share of the gain on {newest}",

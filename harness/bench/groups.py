@@ -69,7 +69,8 @@ COUNTED = {
         *FOUR_K[:4], Case("munmap", "interleaved"), Case("munmap", mib=10240), *FOUR_K[4:],
         *(Case(operation, mib=mib, repeats=9)
           for operation in ("dontneed", "munmap") for mib in (0.25, 4)),
-        Case("munmap", "thp"), Case("exit", "thp"),
+        # After the small pages above, the first of these costs stock a fifth more than the rest.
+        Case("munmap", "thp", repeats=3), Case("exit", "thp", repeats=3),
         *(Case("munmap", "thp", folio_kib=kib) for kib in (16, 32, 64, 128, 256)),
         Case("exit", "memfd"), Case("exit", "memfd", folio_kib=16),
         Case("exit", "many-vmas", 1000), Case("munmap", "mlocked"), Case("dontneed"),
