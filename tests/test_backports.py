@@ -1,5 +1,6 @@
 """The older bases: how their series is stored, and make apply on their trees."""
 
+import re
 import subprocess
 
 import pytest
@@ -161,4 +162,5 @@ def test_a_lost_gain_is_listed(monkeypatch):
 
     monkeypatch.setattr(gains, "measured", lower)
     summary, _, misses = gains.compare({"unpinning": None, "boot-work": None}).partition("Below")
-    assert summary.count("100% |") == 3 and misses.count("75.0% |") == 1 == misses.count("kill-")
+    assert summary.count("100% |") == 3 and misses.count("kill-") == 1
+    assert [round(float(share)) for share in re.findall(r"([\d.]+)% \|", misses)] == [75]
