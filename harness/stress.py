@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -30,6 +31,9 @@ SHORT_TIMEOUTS = "rcupdate.rcu_cpu_stall_timeout=3 watchdog_thresh=1"
 # A stall ends the guest at once, with a list of its tasks and timers. 6.12 has no panic_sys_info=.
 EXPLAIN_STALLS = "sysctl.kernel.panic_on_rcu_stall=1 panic_print=0x5"
 
+# Reclaim reads folio->mapping under RCU alone. Stock's page_cache_delete() races with it likewise.
+INHERITED_RACES = {"data-race in __shmem_truncate_batched / folio_mapping"}
+
 # A run that is cut short loses no more than one piece.
 PIECE_SECONDS = 600
 MAX_SEED = 10**6
@@ -37,13 +41,21 @@ JOURNALS = BUILD / "stress"
 SCRIPT = ROOT / "harness/programs/stress.sh"
 
 
-def our_races(built: Path, console: str) -> list[str]:
-    """KCSAN's reports with one of our functions on either side. Stock has others."""
+def our_functions(built: Path) -> set[str]:
     objects = [path for name in series.our_files()
                if name.endswith(".c") and (path := (built / name).with_suffix(".o")).exists()]
-    ours = set(re.findall(r" [tT] (\w+)", output(["nm", *objects])))
-    return [line for line in re.findall(r"BUG: KCSAN: (.*)", console)
-            if ours & set(re.findall(r"\w+", line))]
+    return set(re.findall(r" [tT] (\w+)", output(["nm", *objects])))
+
+
+def our_races(ours: set[str], console: str) -> Iterator[str]:
+    """KCSAN's reports in which a function of ours does more than READ_ONCE(). Stock has others."""
+    for report in console.split("BUG: KCSAN: ")[1:]:
+        title = report.splitlines()[0]
+        sides = Counter(re.findall(r"\w+", title))
+        if title.startswith("data-race"):
+            sides -= Counter(re.findall(r"\] read \(marked\) to .*\n.*\] +(\w+)", report))
+        if ours & set(sides) and title not in INHERITED_RACES:
+            yield title
 
 
 def run(name: str, seed: int, seconds: int) -> str:
@@ -65,7 +77,7 @@ def run(name: str, seed: int, seconds: int) -> str:
         result = guest.run(boot)
         if config == "races" and "kcsan: enabled early" not in result.console:
             raise boot.failure("ran with KCSAN off")
-        for race in our_races(built, result.console):
+        for race in our_races(our_functions(built), result.console):
             raise boot.failure(f"warned: {race}")
         for job in ("unmap", "fork"):
             if not re.search(rf"^{job}_parallel [1-9]", result.output, re.M):
