@@ -62,7 +62,8 @@ def test_both_kernels_get_the_same_runs(monkeypatch, stock, patched, worse):
 def test_only_races_in_our_functions_count(debug_kernel):
     console = ("BUG: KCSAN: data-race in do_exit / kill_pid\n"
                "BUG: KCSAN: data-race in do_exit / padata_mt_plan\n")
-    assert stress.our_races(debug_kernel, console) == ["data-race in do_exit / padata_mt_plan"]
+    found = stress.our_races(stress.our_functions(debug_kernel), console)
+    assert list(found) == ["data-race in do_exit / padata_mt_plan"]
 
 
 def test_emulation_is_the_default(machine, monkeypatch):
