@@ -255,20 +255,29 @@ TEST_F_TIMEOUT(host, sleepers_preempt_at_once, TIMEOUT)
 	cgroup_enter(cg_name(self->theirs.cgroup, ".."));
 }
 
+/* The trace may not show a helper yet, and one that it shows may have left again. */
+static pid_t helper_with(struct helpers_seen *seen, long (*get)(pid_t pid), long value)
+{
+	trace_read(seen);
+	for (int i = 0; i < seen->nr; i++)
+		if (get(seen->pids[i]) == value)
+			return seen->pids[i];
+	return 0;
+}
+
 /* The helper has what the owner has while it is in the job, and what it had before afterwards. */
 static void expect_adopted(struct __test_metadata *_metadata, FIXTURE_DATA(host) * self,
 			   long (*get)(pid_t pid))
 {
 	long owners = get(self->ours.child.pid);
+	pid_t helper;
 
 	ASSERT_NE(owners, get(0));
 	run_job(&self->ours);
-	trace_read(&self->seen);
-	ASSERT_GT(self->seen.nr, 0);
-	EXPECT_TRUE(eventually(get(self->seen.pids[0]) == owners));
+	ASSERT_TRUE(eventually(helper = helper_with(&self->seen, get, owners)));
 
 	child_kill(&self->ours.child);
-	EXPECT_TRUE(eventually(get(self->seen.pids[0]) == get(0)));
+	EXPECT_TRUE(eventually(get(helper) == get(0)));
 }
 
 static long cookie_of(pid_t pid)
