@@ -20,8 +20,10 @@ COUNT_DRAINS = """
         echo 0 >events/kmem/mm_page_pcpu_drain/enable
         awk '/^entries/ { n += $2 } END { print "drained", n }' per_cpu/cpu*/stats
     }
-    # This brings the lists down to their new size.
-    drains 4k >/dev/null
+    # A CPU's lists come down to their new size only when it frees pages.
+    for cpu in $(seq 0 $(($(nproc) - 1))); do
+        taskset -c $cpu teardown munmap 4k 16 >/dev/null
+    done
 """
 PAGES = 16 * 256
 
