@@ -66,6 +66,8 @@ class Layout:
     early: object = None
     # A third node has CPUs and no memory. It is near the first, or it would use the zone.
     memoryless: bool = False
+    # Several threads give memory back to the zone, so the order of its free lists varies.
+    shuffled: bool = False
 
 
 def mirror_node_0(debugger):
@@ -147,7 +149,8 @@ if X86 and "early-gigantic" in bases.CURRENT.lacks:
 # arm64 has no vmemmap optimisation, and its guests have no memory to add.
 if X86:
     LAYOUTS["optimised"] = dataclasses.replace(
-        LAYOUTS["gigantic"], cmdline=LAYOUTS["gigantic"].cmdline + " hugetlb_free_vmemmap=on")
+        LAYOUTS["gigantic"], cmdline=LAYOUTS["gigantic"].cmdline + " hugetlb_free_vmemmap=on",
+        shuffled="early-vmemmap-optimisation" in bases.CURRENT.lacks)
     for name, on_memory, managed in (("onlined", 0, 3 * 32768), ("self-hosted", 1, 3 * 32256)):
         LAYOUTS[name] = Layout("memmap=512M!4G memory_hotplug.memmap_on_memory=1", 512,
                                to_kmem(on_memory), (rf"managed +{managed}$",))
@@ -179,7 +182,7 @@ def pages(memmap, first_pfn, vmemmap, layout, cma_steps):
                 cma_steps.append(link(links[0]) - pfn)
             links = [None, None]
         elif page_type == PG_BUDDY:
-            links = map(link, links)
+            links = [None, None] if layout.shuffled else map(link, links)
         yield pfn, flags, *links, rest + last, page_type
 
 
