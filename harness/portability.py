@@ -42,7 +42,7 @@ BUILDS = {
     "options-off": Build("64BIT SMP NUMA " + USUAL + DEVICES),
     "no-twins": Build("64BIT SMP NUMA PADATA_MT DEFERRED_STRUCT_PAGE_INIT PARALLEL_UNMAP "
                       "PARALLEL_POPULATE PARALLEL_FORK " + USUAL + DEVICES),
-    "no-numa-memcg-swap-thp": Build("64BIT " + FEATURES),
+    "no-numa-memcg-swap-thp": Build("64BIT SPARSEMEM_VMEMMAP " + FEATURES),
     "clang": Build("64BIT NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES,
                    ("LLVM=-19", "CC=ccache clang-19")),
     "arm64": Build("NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES, (
