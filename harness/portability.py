@@ -85,10 +85,27 @@ def revisions(*paths: str) -> Iterator[str]:
 
 
 def every_commit() -> None:
-    for rev in revisions():
-        log = kernel.build_commit(rev, "port", wanted(BUILDS["clang"].options), "vmlinux")
-        if warning := re.search(r".*warning: .*", log):
-            raise Failure(f"that commit does not build cleanly:\n{warning[0]}")
+    """This takes an hour or more, so it reports all that fail, and remembers what passed."""
+    options = BUILDS["clang"].options
+    passed = BUILD / "commits-passed"
+    passed.mkdir(exist_ok=True)
+    failures = []
+    for rev in revisions(":!Documentation", ":!tools"):
+        mark = passed / git(tree.PATCHED, "rev-parse", f"{rev}^{{tree}}").strip()
+        if mark.exists() and mark.read_text() == options:
+            continue
+        try:
+            log = kernel.build_commit(rev, "port", wanted(options), "vmlinux")
+            if warning := re.search(r".*warning: .*", log):
+                subject = git(tree.PATCHED, "log", "-1", "--format=%s", rev).strip()
+                raise Failure(f"'{subject}' does not build cleanly:\n{warning[0]}")
+        except Failure as failure:
+            step(str(failure))
+            failures.append(str(failure))
+        else:
+            mark.write_text(options)
+    if failures:
+        raise Failure("\n".join(failures))
 
 
 def every_selftest() -> None:
