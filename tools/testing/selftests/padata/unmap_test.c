@@ -3,6 +3,7 @@
  * munmap(), exit and the like use helpers for large anonymous memory, give all of
  * it back before they return, and leave everything else alone.
  */
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -28,6 +29,22 @@ FIXTURE_VARIANT_ADD(large, many_vmas) { .vma_size = MIB / 4 };
 
 FIXTURE_VARIANT_ADD(large, locked) { .locked = true };
 
+/*
+ * Huge pages push earlier small ones off a CPU's free lists. That can take one
+ * chunk as long as most of the job, and leave its thread time for few others.
+ */
+static void shorten_cpu_lists(void)
+{
+	const char *knob = "/proc/sys/vm/percpu_pagelist_high_fraction";
+	long fraction = read_long(knob);
+
+	/* While a list is over its limit, each round takes an eighth off. */
+	write_long(INT_MAX, knob);
+	for (int i = 0; i < 40; i++)
+		settle();
+	write_long(fraction, knob);
+}
+
 FIXTURE_SETUP(large)
 {
 	if (cannot_run())
@@ -37,6 +54,8 @@ FIXTURE_SETUP(large)
 
 	/* Huge pages go so fast that it takes more to outlast the start of a helper. */
 	self->size = large_size() * (variant->huge ? 8 : 1);
+	if (variant->huge)
+		shorten_cpu_lists();
 }
 
 FIXTURE_TEARDOWN(large)
