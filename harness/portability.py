@@ -1,5 +1,6 @@
 """make portability: the builds and checks that are too slow for CI."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -23,6 +24,8 @@ USUAL = ("BLOCK SWAP CGROUPS MEMCG CGROUP_SCHED FAIR_GROUP_SCHED CFS_BANDWIDTH C
 DEVICES = ("SPARSEMEM_VMEMMAP MEMORY_HOTPLUG MEMORY_HOTREMOVE ZONE_DEVICE IOMMU_SUPPORT IOMMUFD "
            "VFIO VFIO_GROUP VFIO_CONTAINER VFIO_IOMMU_TYPE1 CMA PAGE_EXTENSION ")
 WITH_DEVICES = "BATCHED_MEMMAP_INIT "
+
+NOT_BUILT = ("Documentation", "MAINTAINERS", "tools")
 
 
 @dataclass(frozen=True)
@@ -90,9 +93,11 @@ def every_commit() -> None:
     passed = BUILD / "commits-passed"
     passed.mkdir(exist_ok=True)
     failures = []
-    for rev in revisions(":!Documentation", ":!tools"):
-        mark = passed / git(tree.PATCHED, "rev-parse", f"{rev}^{{tree}}").strip()
-        if mark.exists() and mark.read_text() == options:
+    for rev in revisions():
+        entries = git(tree.PATCHED, "ls-tree", rev).splitlines()
+        built = [line for line in entries if line.split()[-1] not in NOT_BUILT]
+        mark = passed / hashlib.sha1("".join([options, *built]).encode()).hexdigest()
+        if mark.exists():
             continue
         try:
             log = kernel.build_commit(rev, "port", wanted(options), "vmlinux")
@@ -103,7 +108,7 @@ def every_commit() -> None:
             step(str(failure))
             failures.append(str(failure))
         else:
-            mark.write_text(options)
+            mark.touch()
     if failures:
         raise Failure("\n".join(failures))
 
