@@ -88,7 +88,7 @@ def revisions(*paths: str) -> Iterator[str]:
 
 
 def every_commit() -> None:
-    """This takes an hour or more, so it reports all that fail, and remembers what passed."""
+    """This takes hours, so it reports all that fail, and remembers what passed."""
     options = BUILDS["clang"].options
     passed = BUILD / "commits-passed"
     passed.mkdir(exist_ok=True)
