@@ -93,12 +93,16 @@ def every_commit() -> None:
     passed = BUILD / "commits-passed"
     passed.mkdir(exist_ok=True)
     failures = []
+    last_passed = False
     for rev in revisions():
         entries = git(tree.PATCHED, "ls-tree", rev).splitlines()
         built = [line for line in entries if line.split()[-1] not in NOT_BUILT]
         mark = passed / hashlib.sha1("".join([options, *built]).encode()).hexdigest()
         if mark.exists():
             continue
+        if not last_passed:
+            # A compiler warns only when it runs, and ccache says it again.
+            shutil.rmtree(tree.COMMITS.parent / "port", ignore_errors=True)
         try:
             log = kernel.build_commit(rev, "port", wanted(options), "vmlinux")
             if warning := re.search(r".*warning: .*", log):
@@ -109,6 +113,7 @@ def every_commit() -> None:
             failures.append(str(failure))
         else:
             mark.touch()
+        last_passed = mark.exists()
     if failures:
         raise Failure("\n".join(failures))
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import guest, ktap, series, source, stress, tree, upstream
+from harness import guest, ktap, portability, series, source, stress, tree, upstream
 from harness.common import ROOT, Failure
 from harness.series import git
 
@@ -57,6 +57,31 @@ def test_both_kernels_get_the_same_runs(monkeypatch, stock, patched, worse):
     with pytest.raises(Failure, match="worse.*flaky") if worse else contextlib.nullcontext():
         upstream.main()
     assert left == {True: [], False: []}
+
+
+def test_a_warning_fails_every_commit_that_has_it(monkeypatch, tmp_path):
+    sources = {"adds": "bad", "keeps": "bad", "fixes": "good", "last": "good"}
+    compiled = []
+
+    def incremental_build(rev, config, wanted, target):
+        built = tmp_path / config / "a.o"
+        if built.exists() and built.read_text() == sources[rev]:
+            return ""
+        built.parent.mkdir(exist_ok=True)
+        built.write_text(sources[rev])
+        compiled.append(rev)
+        return "a.c:1: warning: unused" if sources[rev] == "bad" else ""
+
+    monkeypatch.setattr(portability, "BUILD", tmp_path)
+    monkeypatch.setattr(tree, "COMMITS", tmp_path / "linux")
+    monkeypatch.setattr(portability, "revisions", lambda: sources)
+    monkeypatch.setattr(portability, "git", lambda *args: args[-1])
+    monkeypatch.setattr(portability.kernel, "build_commit", incremental_build)
+    for _ in range(2):
+        with pytest.raises(Failure) as failure:
+            portability.every_commit()
+        assert re.findall(r"'(\w+)' does not build", str(failure.value)) == ["adds", "keeps"]
+    assert compiled == ["adds", "keeps", "fixes", "adds", "keeps"]
 
 
 def test_only_races_in_our_functions_count(debug_kernel):
