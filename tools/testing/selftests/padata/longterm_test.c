@@ -179,8 +179,8 @@ TEST_F_TIMEOUT(longterm, unpin_frees, TIMEOUT)
 	self->before = snapshot();
 	ASSERT_TRUE(variant->pinner->unpin());
 	expect_freed(_metadata, self->before, self->size);
-	/* This is so little work that the helpers' share depends on when they start. */
-	EXPECT_EQ(vmstat("unmap_parallel") - self->before.parallel, variant->is_driver);
+	/* Scattered pages make several jobs, each too short to judge the helpers' share. */
+	EXPECT_EQ(vmstat("unmap_parallel") > self->before.parallel, variant->is_driver);
 	EXPECT_EQ(pins(), self->pins);
 }
 

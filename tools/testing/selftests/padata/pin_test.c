@@ -192,7 +192,7 @@ TEST_F_TIMEOUT(pin, unpin_frees, TIMEOUT)
 		ASSERT_EQ(unpin(self), 0);
 		expect_freed(_metadata, before, self->size);
 		expect_pinned(_metadata, self, 0);
-		EXPECT_EQ(vmstat("unmap_parallel") - before.parallel, 1);
+		EXPECT_GT(vmstat("unmap_parallel"), before.parallel);
 		by_helpers += padata_stat("helper_chunks") - before.helper_chunks;
 		by_caller += padata_stat("caller_chunks") - before.caller_chunks;
 	}
