@@ -23,10 +23,11 @@ JOB = """
         if [ $n -lt 2 ]; then
             echo namespace$n.0 >../drivers/nd_pmem/bind
         else
-            cat /proc/sys/kernel/random/uuid >dax$n.0/uuid
-            echo ram >dax$n.0/mode
-            echo namespace$n.0 >dax$n.0/namespace
-            echo dax$n.0 >../drivers/dax_pmem/bind
+            until seed=$(cat region$n/dax_seed) && [ -e ./$seed/uuid ]; do sleep 0.2; done
+            cat /proc/sys/kernel/random/uuid >$seed/uuid
+            echo ram >$seed/mode
+            echo namespace$n.0 >$seed/namespace
+            echo $seed >../drivers/dax_pmem/bind
             until [ -e /dev/dax$n.0 ]; do sleep 0.2; done
         fi
         after=$(cat /sys/kernel/padata/caller_chunks /sys/kernel/padata/helper_chunks)

@@ -21,9 +21,9 @@ EXT4 = guest.DISK + """
 # As ndctl does by default: the struct pages are on the device itself.
 FSDAX = """
     cd /sys/bus/nd/devices
-    until [ -e /dev/pmem0 ] && [ -e pfn0.0/uuid ]; do sleep 0.1; done
+    until [ -e /dev/pmem0 ] && [ -e "./$(cat region0/pfn_seed)/uuid" ]; do sleep 0.1; done
     echo namespace0.0 >../drivers/nd_pmem/unbind
-    export PMEM=pfn0.0
+    export PMEM=$(cat region0/pfn_seed)
     cat /proc/sys/kernel/random/uuid >$PMEM/uuid
     echo pmem >$PMEM/mode
     echo namespace0.0 >$PMEM/namespace
