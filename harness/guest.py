@@ -56,6 +56,20 @@ VDPA_CMDLINE = ("vdpa_sim.use_va=0 vdpa_sim.batch_mapping=0 vdpa_sim.max_iotlb_e
 NEWER_CPU = ("-cpu", "qemu64,+pdpe1gb,+xsave,+xsaveopt,+pku")
 
 
+def bind_seed(kind: str, mode: str, driver: str, region: str = "0") -> str:
+    """In /sys/bus/nd/devices, give a region's namespace to its spare device, which is then $seed.
+
+    Its number is 1 if the namespace's probe held 0 while it was made.
+    """
+    return f"""
+        until seed=$(cat region{region}/{kind}_seed) && [ -e ./$seed/uuid ]; do sleep 0.2; done
+        cat /proc/sys/kernel/random/uuid >$seed/uuid
+        echo {mode} >$seed/mode
+        echo namespace{region}.0 >$seed/namespace
+        echo $seed >../drivers/{driver}/bind
+    """
+
+
 @dataclass(frozen=True)
 class Node:
     cpus: int

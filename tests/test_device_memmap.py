@@ -10,7 +10,7 @@ PAGES = 0x18000
 # Two devices with small pages and two with 2 MiB pages. The first of each is serial.
 FIRST_PFNS = (0x100000, 0x120000, 0x140000, 0x160000)
 
-JOB = """
+JOB = f"""
     echo 512 >/sys/kernel/debug/populate_min_pages
     cd /sys/bus/nd/devices
     for n in 0 1 2 3; do
@@ -23,11 +23,7 @@ JOB = """
         if [ $n -lt 2 ]; then
             echo namespace$n.0 >../drivers/nd_pmem/bind
         else
-            until seed=$(cat region$n/dax_seed) && [ -e ./$seed/uuid ]; do sleep 0.2; done
-            cat /proc/sys/kernel/random/uuid >$seed/uuid
-            echo ram >$seed/mode
-            echo namespace$n.0 >$seed/namespace
-            echo $seed >../drivers/dax_pmem/bind
+            {guest.bind_seed("dax", "ram", "dax_pmem", "$n")}
             until [ -e /dev/dax$n.0 ]; do sleep 0.2; done
         fi
         after=$(cat /sys/kernel/padata/caller_chunks /sys/kernel/padata/helper_chunks)

@@ -92,12 +92,7 @@ def to_kmem(memmap_on_memory):
         cd /sys/bus/nd/devices
         until [ -e /dev/pmem0 ]; do sleep 0.2; done
         echo namespace0.0 >../drivers/nd_pmem/unbind
-        # The seed is dax0.1 if the namespace's probe held the first number just then.
-        until seed=$(cat region0/dax_seed) && [ -e ./$seed/uuid ]; do sleep 0.2; done
-        cat /proc/sys/kernel/random/uuid >$seed/uuid
-        echo ram >$seed/mode
-        echo namespace0.0 >$seed/namespace
-        echo $seed >../drivers/dax_pmem/bind
+        {guest.bind_seed("dax", "ram", "dax_pmem")}
         until [ -e /dev/dax0.0 ]; do sleep 0.2; done
         cd /sys/bus/dax
         echo dax0.0 >drivers/device_dax/unbind

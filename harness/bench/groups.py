@@ -19,15 +19,12 @@ EXT4 = guest.DISK + """
 """
 
 # As ndctl does by default: the struct pages are on the device itself.
-FSDAX = """
+FSDAX = f"""
     cd /sys/bus/nd/devices
-    until [ -e /dev/pmem0 ] && [ -e "./$(cat region0/pfn_seed)/uuid" ]; do sleep 0.1; done
+    until [ -e /dev/pmem0 ]; do sleep 0.1; done
     echo namespace0.0 >../drivers/nd_pmem/unbind
-    export PMEM=$(cat region0/pfn_seed)
-    cat /proc/sys/kernel/random/uuid >$PMEM/uuid
-    echo pmem >$PMEM/mode
-    echo namespace0.0 >$PMEM/namespace
-    echo $PMEM >../drivers/nd_pmem/bind
+    {guest.bind_seed("pfn", "pmem", "nd_pmem")}
+    export PMEM=$seed
 """
 
 # For OOM kills and limits, and a VM's as libvirt lays them out.
