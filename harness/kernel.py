@@ -14,9 +14,10 @@ CONFIGS = ROOT / "harness/configs"
 FRAGMENTS = {
     "bench": ["guest", "x86_64", "devices", "pcrypt", "servers", "pins"],
     "debug": ["guest", "x86_64", "devices", "stress", "debug", "resctrl", "pins", "vdpa",
-              "accounts"],
+              "accounts", "limits"],
     "races": ["guest", "x86_64", "devices", "stress", "races"],
-    "debug-arm64": ["guest", "arm64", "stress", "debug"],
+    "rt": ["guest", "x86_64", "devices", "stress", "races", "rt"],
+    "debug-arm64": ["guest", "arm64", "stress", "debug", "limits"],
     "debug-arm64-64k": ["guest", "arm64", "stress", "debug", "64k"],
     "deb": ["guest", "x86_64", "deb"],
     "deb-arm64": ["guest", "deb", "arm64"],
