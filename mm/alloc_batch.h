@@ -10,6 +10,7 @@
 #include <linux/sizes.h>
 
 #include "batch.h"
+#include "headroom.h"
 
 /* A batch lies within an aligned block of this many pages, and so in one page table. */
 #define BATCH_MAX_PAGES		(SZ_2M >> PAGE_SHIFT)
@@ -45,6 +46,7 @@ static inline unsigned int new_folios_in_run(const struct new_folios *new, unsig
 
 struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy *policy,
 				    pgoff_t ilx, struct mm_struct *mm);
+void new_folios_charge(struct new_folios *new, struct mm_struct *mm);
 void new_folios_mark(struct new_folios *new, unsigned long flags, unsigned int nr_accesses);
 void new_folios_add_stat(struct new_folios *new, enum node_stat_item item);
 void new_folios_add_lru(struct new_folios *new, bool mlock);

@@ -61,36 +61,30 @@ static unsigned int alloc_run_tail(struct folio **folios, unsigned int nr, unsig
 
 #endif /* CONFIG_NUMA */
 
-/* Returns how many folios of the run are allocated and charged. */
+/* Returns how many folios of the run are allocated. */
 static unsigned int alloc_run(struct new_folios *new, unsigned int run, gfp_t gfp,
-			      struct mempolicy *policy, pgoff_t ilx, struct mm_struct *mm)
+			      struct mempolicy *policy, pgoff_t ilx)
 {
 	struct folio **folios = new->folios + run;
 	unsigned int nr = new_folios_in_run(new, run);
 
-	folios[0] = folio_alloc_mpol(gfp, 0, policy, ilx + run, numa_node_id());
+	/* Only a single page may call the OOM killer. */
+	folios[0] = folio_alloc_mpol(gfp | __GFP_NORETRY | __GFP_NOWARN, 0, policy, ilx + run,
+				     numa_node_id());
 	if (!folios[0])
 		return 0;
 
-	nr = alloc_run_tail(folios, nr, new->stride, gfp, policy, ilx + run);
-
-	/* Only a single page may call the OOM killer. */
-	gfp = (gfp & GFP_RECLAIM_MASK) | __GFP_NORETRY;
-	if (IS_ENABLED(CONFIG_MEMCG) && !mem_cgroup_disabled() &&
-	    mem_cgroup_charge_run(folios, nr, new->stride, mm, gfp))
-		return 0;
-
 	folio_throttle_swaprate(folios[0], gfp);
-	return nr;
+	return alloc_run_tail(folios, nr, new->stride, gfp, policy, ilx + run);
 }
 
 /**
- * new_folios_alloc - allocate and charge small folios for a range
+ * new_folios_alloc - allocate small folios for a range
  * @nr: How many are wanted, at most BATCH_MAX_PAGES.
  * @gfp: As for one of them.
  * @policy: The memory policy of the whole range.
  * @ilx: The interleave index of its first page.
- * @mm: As for mem_cgroup_charge().
+ * @mm: As for new_folios_charge(), which must follow.
  *
  * Return: Folios for a leading part of the range, or NULL. Single allocations may
  * yet succeed, and it is for them to report an error.
@@ -101,6 +95,7 @@ struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy
 	unsigned int stride = policy_stride(policy);
 	struct new_folios *new;
 
+	nr = umin(nr, headroom_share(memcg_room(mm)));
 	if (!stride || nr < stride * BATCH_MIN_PAGES)
 		return NULL;
 
@@ -112,7 +107,7 @@ struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy
 	new->nr = nr;
 	new->stride = stride;
 	for (unsigned int run = 0; run < new_folios_nr_runs(new); run++) {
-		unsigned int got = alloc_run(new, run, gfp, policy, ilx, mm);
+		unsigned int got = alloc_run(new, run, gfp, policy, ilx);
 
 		new->nr = min(new->nr, run + got * stride);
 	}
@@ -122,6 +117,26 @@ struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy
 
 	new_folios_done(new);
 	return NULL;
+}
+
+/**
+ * new_folios_charge - charge the folios, and give up those that come near a limit
+ * @new: The folios.
+ * @mm: As for mem_cgroup_charge().
+ *
+ * Context: Under the lock that keeps their places empty. Threads that charged
+ * for the same places could get a process killed for memory that it never has.
+ */
+void new_folios_charge(struct new_folios *new, struct mm_struct *mm)
+{
+	if (!IS_ENABLED(CONFIG_MEMCG) || mem_cgroup_disabled())
+		return;
+
+	new->nr = umin(new->nr, headroom_share(memcg_room(mm)));
+	for (unsigned int run = 0; run < new_folios_nr_runs(new); run++)
+		if (mem_cgroup_charge_run(new->folios + run, new_folios_in_run(new, run),
+					  new->stride, mm, GFP_NOWAIT))
+			new->nr = 0;
 }
 
 /* Set page flags, and those of folio_mark_accessed(), while nobody else knows the folios. */

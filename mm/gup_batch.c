@@ -118,6 +118,14 @@ static struct new_folios *alloc_shmem(struct gup_range *range)
 				    BIT(PG_uptodate) | dirty, nr_accesses(range));
 }
 
+/* As in __do_fault(). Memory that fails from now on waits for the lock of its folio. */
+static void give_up_poisoned(struct new_folios *new)
+{
+	for (unsigned int i = 0; i < new->nr; i++)
+		if (unlikely(PageHWPoison(&new->folios[i]->page)))
+			new->nr = i;
+}
+
 /* Nobody else can map the folios while they are locked. */
 static void add_shmem_rmaps(struct gup_range *range, struct new_folios *new)
 {
@@ -181,6 +189,11 @@ static void map_new_folios(struct gup_range *range, struct new_folios *new)
 	pte_t *ptes = pte_offset_map_lock(mm, range->pmd, range->addr, &ptl);
 
 	new->nr = ptes && !check_stable_address_space(mm) ? count_empty(ptes, new->nr) : 0;
+	if (vma_is_anonymous(range->vma))
+		new_folios_charge(new, mm);
+	else
+		give_up_poisoned(new);
+
 	if (new->nr) {
 		if (vma_is_anonymous(range->vma))
 			add_anon_rmaps(range, new);

@@ -159,8 +159,8 @@ unsigned int alloc_more_folios_noprof(struct folio **folios, unsigned int nr, un
 	gfp = bulk.gfp;
 	bulk.alloc_flags = ALLOC_WMARK_LOW | alloc_flags_cma(gfp) |
 			   alloc_flags_nofragment(preferred, gfp);
-	if (!zone_watermark_fast(bulk.zone, 0, low_wmark_pages(bulk.zone) + nr, gfp_zone(gfp),
-				 bulk.alloc_flags, gfp))
+	if (!zone_watermark_fast(bulk.zone, 0, low_wmark_pages(bulk.zone) + headroom_needed(nr),
+				 gfp_zone(gfp), bulk.alloc_flags, gfp))
 		return 1;
 
 	if (bulk_take_from_pcp(&bulk))

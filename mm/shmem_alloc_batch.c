@@ -2,9 +2,9 @@
 /*
  * Fill a hole in a shmem file with small folios, a batch at a time.
  *
- * The steps are those of shmem_get_folio_gfp(), in its order. A folio stays locked
- * from its entry into the page cache until it is mapped, so any that meets a limit,
- * a truncation or a filled page table entry can be taken out again unseen.
+ * The steps are those of shmem_get_folio_gfp(). A folio stays locked from its
+ * entry into the page cache until it is mapped, so any that meets a limit, a
+ * truncation or a filled page table entry can be taken out again unseen.
  */
 #include <linux/pagemap.h>
 #include <linux/shmem_fs.h>
@@ -34,12 +34,13 @@ struct mempolicy *shmem_range_policy(struct inode *inode, pgoff_t index, unsigne
 #endif
 }
 
-/* Gives up the folios from the first index on that is taken. */
+/* Gives up the folios from the first index on that is taken, or that needs more memory. */
 static void add_to_cache(struct address_space *mapping, pgoff_t index, struct new_folios *new,
-			 gfp_t gfp)
+			 struct mm_struct *mm)
 {
 	XA_STATE(xas, &mapping->i_pages, index);
-	unsigned int nr = 0;
+	unsigned int nr = 0, nr_prepared = new->nr;
+	pgoff_t taken = index;
 
 	for (unsigned int i = 0; i < new->nr; i++) {
 		folio_ref_inc(new->folios[i]);
@@ -47,21 +48,22 @@ static void add_to_cache(struct address_space *mapping, pgoff_t index, struct ne
 		new->folios[i]->index = index + i;
 	}
 
-	do {
-		unsigned int before = nr;
+	xas_lock_irq(&xas);
+	if (xa_find(&mapping->i_pages, &taken, index + new->nr - 1, XA_PRESENT))
+		new->nr = taken - index;
+	new_folios_charge(new, mm);
 
-		xas_lock_irq(&xas);
-		for (void *old = xas_load(&xas); !old; old = xas_next(&xas)) {
-			xas_store(&xas, new->folios[nr]);
-			if (xas_error(&xas) || ++nr == new->nr)
-				break;
-		}
-		mapping->nrpages += nr - before;
-		xas_unlock_irq(&xas);
-	} while (xas_nomem(&xas, gfp));
+	for (; nr < new->nr; nr++) {
+		xas_store(&xas, new->folios[nr]);
+		if (xas_error(&xas))
+			break;
+		xas_next(&xas);
+	}
+	mapping->nrpages += nr;
+	xas_unlock_irq(&xas);
 
-	while (new->nr > nr) {
-		struct folio *folio = new->folios[--new->nr];
+	for (new->nr = nr; nr < nr_prepared; nr++) {
+		struct folio *folio = new->folios[nr];
 
 		folio->mapping = NULL;
 		folio_ref_dec(folio);
@@ -105,6 +107,7 @@ struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsi
 	bool zeroed = flags & BIT(PG_uptodate);
 	struct new_folios *new;
 
+	nr = umin(nr, headroom_share(shmem_room(inode)));
 	new = new_folios_alloc(nr, zeroed ? gfp | __GFP_ZERO : gfp, policy,
 			       inode->i_ino + index, mm);
 	mpol_cond_put(policy);
@@ -112,7 +115,7 @@ struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsi
 		return NULL;
 
 	new_folios_mark(new, flags | BIT(PG_locked) | BIT(PG_swapbacked), nr_accesses);
-	add_to_cache(inode->i_mapping, index, new, (gfp & GFP_RECLAIM_MASK) | __GFP_NORETRY);
+	add_to_cache(inode->i_mapping, index, new, mm);
 
 	nr = new->nr;
 	if (shmem_inode_acct_blocks(inode, nr)) {

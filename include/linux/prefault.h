@@ -7,7 +7,6 @@
 #ifdef CONFIG_PARALLEL_POPULATE
 void prefault_for_pin(unsigned long start, unsigned long nr_pages, bool write);
 void prefault_for_pin_locked(unsigned long start, unsigned long nr_pages, bool write);
-bool pin_exceeds_limit(unsigned long start, unsigned long nr_pages, unsigned long nr_locked);
 #else
 static inline void prefault_for_pin(unsigned long start, unsigned long nr_pages, bool write)
 {
@@ -15,12 +14,6 @@ static inline void prefault_for_pin(unsigned long start, unsigned long nr_pages,
 
 static inline void prefault_for_pin_locked(unsigned long start, unsigned long nr_pages, bool write)
 {
-}
-
-static inline bool pin_exceeds_limit(unsigned long start, unsigned long nr_pages,
-				     unsigned long nr_locked)
-{
-	return false;
 }
 #endif
 

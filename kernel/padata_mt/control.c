@@ -92,13 +92,25 @@ out:
 	return 0;
 }
 
+static int proc_max_helpers(const struct ctl_table *table, int dir, void *buffer, size_t *lenp,
+			    loff_t *ppos)
+{
+	if (!IS_ENABLED(CONFIG_PREEMPT_RT) || !SYSCTL_USER_TO_KERN(dir))
+		return padata_mt_proc_threads(table, dir, buffer, lenp, ppos);
+
+	pr_info_ratelimited("%s: stays 0, as PREEMPT_RT has helpers only while it boots\n",
+			    table->procname);
+	*ppos += *lenp;
+	return 0;
+}
+
 static const struct ctl_table padata_mt_sysctls[] = {
 	{
 		.procname	= "padata_max_helpers",
 		.data		= &padata_mt_max_helpers,
 		.maxlen		= sizeof(padata_mt_max_helpers),
 		.mode		= 0644,
-		.proc_handler	= padata_mt_proc_threads,
+		.proc_handler	= proc_max_helpers,
 	},
 };
 

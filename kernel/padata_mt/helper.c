@@ -29,10 +29,6 @@
 #include "../workqueue_internal.h"
 #include "internal.h"
 
-/* A rescued helper took time that others wanted. Leave them this many times as much. */
-#define RESCUE_PAUSE_FACTOR	64
-#define MIN_PAUSE		(HZ / 10)
-
 /*
  * A slot for one helper.
  *
@@ -58,7 +54,7 @@ struct helper {
 	bool urgent;			/* H */
 	bool weak;			/* H */
 	unsigned int nr_peers;		/* H: the helpers that the job may have. */
-	u64 before_chunk;		/* H: its CPU time before its last chunk. */
+	int owner_prio;			/* H: the owner's when it joined. */
 	struct padata_mt_thread thread;	/* H */
 
 	struct mutex loan_lock;		/* See L above. */
@@ -164,13 +160,30 @@ static bool helper_charge(struct helper *helper, u64 *since)
 	return sched_helper_charge(helper->run->owner, helper->run->job->whole_process, runtime);
 }
 
+/* The owner may have been reniced, or moved to another cgroup or resctrl group. */
+static bool helper_is_refused(struct helper *helper)
+{
+	struct task_struct *owner = helper->run->owner;
+
+	return sched_helper_under_ext() || padata_mt_in_resctrl_group(owner) ||
+	       !sched_helper_deserved(owner, helper->run->job->whole_process) ||
+	       (!helper->weak && READ_ONCE(owner->prio) != helper->owner_prio);
+}
+
+/* Everybody waits for the boot and for an urgent job, so those share a CPU. */
+static bool helper_is_in_the_way(struct helper *helper)
+{
+	return !booting && !helper->urgent && !padata_mt_is_undisturbed() &&
+	       sched_helper_has_rivals();
+}
+
 /* Returns why it stopped. */
 static const char *helper_do_chunks(struct helper *helper, void *arg, u64 *since)
 {
 	for (;;) {
 		if (READ_ONCE(helper->watch.rescued))
 			return "starved";
-		if (sched_helper_under_ext() || padata_mt_in_resctrl_group(helper->run->owner))
+		if (helper_is_refused(helper))
 			return "refused";
 		if (!helper_may_stay(helper))
 			return "cpus";
@@ -178,8 +191,9 @@ static const char *helper_do_chunks(struct helper *helper, void *arg, u64 *since
 			return "cap";
 		if (padata_mt_over_share(helper->run, 0))
 			return "share";
+		if (helper_is_in_the_way(helper))
+			return "busy";
 
-		helper->before_chunk = *since;
 		if (!padata_mt_do_chunk(helper->run, &helper->thread, arg))
 			return "done";
 		if (!helper_charge(helper, since))
@@ -195,13 +209,12 @@ static void helper_run(struct helper *helper)
 	const char *why = "declined";
 	void *arg = job->fn_arg;
 
-	sched_helper_adopt(run->owner);
-	if (job->urgent)
-		sched_helper_lend(current, run->owner);
-	else if (job->strong)
-		sched_helper_match(run->owner, helper->nr_peers);
-
 	lock_map_acquire(&run->dep_map);
+
+	sched_helper_adopt(run->owner);
+	helper->owner_prio = READ_ONCE(run->owner->prio);
+	if (!helper->weak)
+		sched_helper_match(run->owner, job->urgent ? 1 : helper->nr_peers);
 
 	if (job->helper_begin_fn) {
 		arg = job->helper_begin_fn(arg);
@@ -249,7 +262,6 @@ static bool helper_enter(struct helper *helper)
 		return false;
 
 	helper->task = current;
-	helper->before_chunk = task_sched_runtime(current);
 	if (!booting) {
 		padata_mt_watch_start(&helper->watch);
 		if (helper->weak)
@@ -265,14 +277,6 @@ static bool helper_enter(struct helper *helper)
 /* Afterwards the job may be gone. It keeps the slot only to undo a failed chunk. */
 static void helper_leave(struct helper *helper)
 {
-	unsigned long until = 0;
-
-	if (READ_ONCE(helper->watch.rescued)) {
-		u64 taken = task_sched_runtime(current) - helper->before_chunk;
-
-		until = jiffies + max(nsecs_to_jiffies(taken * RESCUE_PAUSE_FACTOR), MIN_PAUSE);
-	}
-
 	scoped_guard(spinlock, &slots_lock) {
 		struct padata_mt_run *run = helper->run;
 
@@ -282,8 +286,6 @@ static void helper_leave(struct helper *helper)
 		detach_slot(helper);
 		if (helper->thread.nr_chunks)
 			run->nr_worked++;
-		if (until && time_after(until, run->paused_until))
-			WRITE_ONCE(run->paused_until, until);
 
 		if (helper->thread.failed_end) {
 			list_move(&helper->list, &run->failed);
@@ -561,9 +563,16 @@ void __init padata_mt_init(void)
 	padata_mt_max_helpers = num_possible_cpus();
 }
 
+/*
+ * With PREEMPT_RT a helper can lose its CPU while it holds a spinlock, and cannot
+ * be moved then. Realtime tasks would wait for it, so only the boot has helpers.
+ */
 static int __init padata_mt_end_boot(void)
 {
-	booting = false;
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		WRITE_ONCE(padata_mt_max_helpers, 0);
+	else
+		booting = false;
 	return 0;
 }
 late_initcall_sync(padata_mt_end_boot);

@@ -69,7 +69,6 @@ struct padata_mt_thread {
  * @helpers: The slots of the helpers that are queued or at work.
  * @failed: The slots of those that have left after a chunk failed.
  * @nr_worked: How many have left after at least one chunk.
- * @paused_until: The time, in jiffies, before which new helpers need an idle CPU.
  * @caller: The caller's progress.
  * @dep_map: Held by helpers and waited for by the caller, for lockdep.
  *
@@ -93,7 +92,6 @@ struct padata_mt_run {
 	struct list_head helpers;
 	struct list_head failed;
 	unsigned int nr_worked;
-	unsigned long paused_until;
 	struct padata_mt_thread caller;
 #ifdef CONFIG_LOCKDEP
 	struct lockdep_map dep_map;
@@ -190,7 +188,14 @@ bool padata_mt_do_chunk(struct padata_mt_run *run, struct padata_mt_thread *thre
 			void *arg);
 
 /* watch.c */
-extern bool padata_mt_test_no_rescues;
+extern bool padata_mt_test_undisturbed;
+
+/* For KUnit. A host that stalls a guest's CPU can starve a helper at any time. */
+static inline bool padata_mt_is_undisturbed(void)
+{
+	return IS_ENABLED(CONFIG_PADATA_MT_KUNIT_TEST) && READ_ONCE(padata_mt_test_undisturbed);
+}
+
 int padata_mt_start_rescuer(void);
 void padata_mt_watch_setup(struct padata_mt_watch *watch);
 void padata_mt_watch_start(struct padata_mt_watch *watch);

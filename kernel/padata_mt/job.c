@@ -15,9 +15,10 @@
  * lasts, it is lifted until the end of the chunk, and leaves (watch.c).
  *
  * Helpers are optional at every step. They run at the lowest priority and may
- * start late or never, and they leave as soon as the owner's CPUs or quota say
- * so. The caller replaces them when it can, and always finishes what is left. If
- * memory is short, it does the whole job itself, so starting a job cannot fail.
+ * start late or never, and they leave as soon as the owner's limits say so, or
+ * another task wants their CPU. The caller replaces them where CPUs are idle, and
+ * always finishes what is left. If memory is short, it does the whole job itself,
+ * so starting a job cannot fail.
  *
  * When no chunks are left, the caller abandons the helpers that never started
  * and waits for the others one by one, lending each its priority.
@@ -144,7 +145,7 @@ static enum padata_mt_stat add_helpers(struct padata_mt_run *run, bool late)
 
 	padata_mt_count_cpus(run);
 	nr = padata_mt_count_helpers(run);
-	if (time_before(jiffies, READ_ONCE(run->paused_until)))
+	if (late)
 		padata_mt_count_idle_cpus(run);
 
 	for (; nr < run->nr_allowed; nr++) {
@@ -236,7 +237,6 @@ int padata_do_multithreaded(struct padata_mt_job *job)
 		.owner = job->owner ?: current,
 		.nid = numa_node_id(),
 		.max_threads = min_t(unsigned long, nr_chunks, job->max_threads ?: UINT_MAX),
-		.paused_until = jiffies,
 		.helpers = LIST_HEAD_INIT(run.helpers),
 		.failed = LIST_HEAD_INIT(run.failed),
 	};

@@ -25,19 +25,17 @@
 static struct kthread_worker *rescuer __ro_after_init;
 static cpumask_var_t rescuers_cpus;
 
-/* For KUnit. A host that stalls a guest's CPU can starve a helper at any time. */
-bool padata_mt_test_no_rescues;
+bool padata_mt_test_undisturbed;
 
 static void rescue(struct kthread_work *work)
 {
 	struct padata_mt_watch *watch = container_of(work, struct padata_mt_watch, rescue);
 	struct task_struct *task = watch->task;
 
-	if (IS_ENABLED(CONFIG_PADATA_MT_KUNIT_TEST) && READ_ONCE(padata_mt_test_no_rescues))
+	if (padata_mt_is_undisturbed())
 		return;
 
-	/* A move must wait for a task that holds a spinlock of PREEMPT_RT. */
-	if (watch->rescued && !IS_ENABLED(CONFIG_PREEMPT_RT) && !task_curr(task)) {
+	if (watch->rescued && !task_curr(task)) {
 		struct cpumask *cpus = rescuers_cpus;
 
 		scoped_guard(raw_spinlock_irqsave, &task->pi_lock)
@@ -73,7 +71,7 @@ void padata_mt_watch_start(struct padata_mt_watch *watch)
 	watch->task = current;
 	watch->runtime = task_sched_runtime(current);
 	watch->sleeps = current->nvcsw;
-	hrtimer_start(&watch->timer, PERIOD_NS, HRTIMER_MODE_REL_HARD);
+	hrtimer_start(&watch->timer, PERIOD_NS, HRTIMER_MODE_REL);
 }
 
 /* Afterwards, the task must undo what a rescue did to its priority and its affinity. */
@@ -86,12 +84,16 @@ void padata_mt_watch_stop(struct padata_mt_watch *watch)
 
 void __init padata_mt_watch_setup(struct padata_mt_watch *watch)
 {
-	hrtimer_setup(&watch->timer, look, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	hrtimer_setup(&watch->timer, look, CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	kthread_init_work(&watch->rescue, rescue);
 }
 
 int __init padata_mt_start_rescuer(void)
 {
+	/* Its helpers work only while it boots, and are never weak. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		return 0;
+
 	if (!alloc_cpumask_var(&rescuers_cpus, GFP_KERNEL))
 		return -ENOMEM;
 

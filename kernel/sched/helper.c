@@ -253,6 +253,22 @@ void sched_helper_weaken(void)
 	sched_setattr_nocheck(current, &attr);
 }
 
+/**
+ * sched_helper_has_rivals - is another task waiting for the current thread's CPU?
+ *
+ * A low priority does not keep a helper out of its way. The weight of a cgroup is
+ * spread over its CPUs, and what is left on one can be as little as a helper's.
+ *
+ * Return: A hint.
+ */
+bool sched_helper_has_rivals(void)
+{
+	struct rq *rq = raw_rq();
+
+	/* Unlike rq->nr_running, this leaves out sleepers whose dequeue is delayed. */
+	return data_race(rq->cfs.h_nr_runnable + rq->rt.rt_nr_running) > 1;
+}
+
 static void set_cookie_from(struct task_struct *from)
 {
 #ifdef CONFIG_SCHED_CORE
@@ -329,20 +345,18 @@ static unsigned long weight_on_cpu(struct task_struct *task)
 	return READ_ONCE(task->se.load.weight);
 }
 
-static int loan_prio(struct task_struct *from, unsigned int parts)
+/* @prio is either priority of @from: its own, or that which it may have inherited. */
+static int loan_prio(struct task_struct *from, int prio, unsigned int parts)
 {
-	int prio = READ_ONCE(from->prio);
-
 	if (rt_or_dl_prio(prio))
 		return max(prio, 0);
 
 	return NICE_TO_PRIO(weight_to_nice(weight_on_cpu(from) / parts));
 }
 
-static void lend_part(struct task_struct *helper, struct task_struct *from, unsigned int parts)
+static void set_prio(struct task_struct *helper, int prio)
 {
 	struct sched_attr attr = { .sched_policy = SCHED_NORMAL };
-	int prio = loan_prio(from, parts);
 
 	if (rt_or_dl_prio(prio)) {
 		attr.sched_policy = SCHED_FIFO;
@@ -363,13 +377,13 @@ static void lend_part(struct task_struct *helper, struct task_struct *from, unsi
  */
 bool sched_helper_is_weaker(struct task_struct *helper, struct task_struct *from)
 {
-	return READ_ONCE(helper->prio) > loan_prio(from, 1);
+	return READ_ONCE(helper->prio) > loan_prio(from, READ_ONCE(from->prio), 1);
 }
 
 /**
  * sched_helper_lend - give a helper the priority of another task
  * @helper: A kernel thread.
- * @from: The task, which is about to wait for it or is its owner.
+ * @from: The task, which is about to wait for it.
  *
  * A fair task lends the weight it has on its CPU, which takes its cgroups into
  * account, rounded down to a nice value. A realtime priority counts even if it
@@ -378,7 +392,7 @@ bool sched_helper_is_weaker(struct task_struct *helper, struct task_struct *from
  */
 void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
 {
-	lend_part(helper, from, 1);
+	set_prio(helper, loan_prio(from, READ_ONCE(from->prio), 1));
 }
 
 /**
@@ -387,6 +401,7 @@ void sched_helper_lend(struct task_struct *helper, struct task_struct *from)
  * @nr_helpers: How many helpers it may have.
  *
  * The threads in a cgroup share its weight, so there the helpers share the owner's.
+ * A priority that the owner has only inherited is for a moment, and does not count.
  */
 void sched_helper_match(struct task_struct *owner, unsigned int nr_helpers)
 {
@@ -396,5 +411,6 @@ void sched_helper_match(struct task_struct *owner, unsigned int nr_helpers)
 	scoped_guard(rcu)
 		grouped = task_group(owner)->parent;
 #endif
-	lend_part(current, owner, grouped ? nr_helpers : 1);
+	set_prio(current, loan_prio(owner, READ_ONCE(owner->normal_prio),
+				    grouped ? nr_helpers : 1));
 }

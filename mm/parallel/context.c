@@ -7,7 +7,6 @@
 #include <linux/memcontrol.h>
 #include <linux/mempolicy.h>
 #include <linux/mm.h>
-#include <linux/psi.h>
 #include <linux/sched/mm.h>
 
 #include "internal.h"
@@ -101,8 +100,8 @@ static bool task_has_mems(struct task_struct *task, const nodemask_t *mems)
 #endif
 }
 
-/* Describe the current task, as it takes pages for @mm. Returns false if memory is short. */
-bool populate_context_get(struct populate_context *ctx, struct mm_struct *mm)
+/* Describe the current task. Returns false if memory is short. */
+bool populate_context_get(struct populate_context *ctx)
 {
 	ctx->task = current;
 	ctx->nid = numa_node_id();
@@ -115,8 +114,7 @@ bool populate_context_get(struct populate_context *ctx, struct mm_struct *mm)
 	if (!copy_policy(&ctx->policy, current_policy()))
 		return false;
 
-	ctx->memcg = get_mem_cgroup_from_mm(mm);
-	ctx->own_memcg = get_mem_cgroup_from_mm(NULL);
+	ctx->memcg = get_mem_cgroup_from_mm(NULL);
 	return true;
 }
 
@@ -125,7 +123,6 @@ void populate_context_put(struct populate_context *ctx)
 	current->min_flt += atomic_long_read(&ctx->min_flt);
 	current->maj_flt += atomic_long_read(&ctx->maj_flt);
 	mem_cgroup_put(ctx->memcg);
-	mem_cgroup_put(ctx->own_memcg);
 	mpol_put(ctx->policy);
 }
 
@@ -137,7 +134,7 @@ bool populate_context_enter(struct populate_context *ctx, struct populate_saved 
 
 	swap_policy(&saved->policy);
 	set_mems_allowed(ctx->mems);
-	saved->memcg = set_active_memcg(ctx->own_memcg);
+	saved->memcg = set_active_memcg(ctx->memcg);
 	saved->pflags = memalloc_flags_save(ctx->pflags);
 	saved->min_flt = current->min_flt;
 	saved->maj_flt = current->maj_flt;
@@ -174,13 +171,22 @@ int populate_fixed_node(const nodemask_t *mems, struct mempolicy *policy)
 	return policy ? policy_node(policy) : NUMA_NO_NODE;
 }
 
-/* Would a fault of the current thread still land where the task's own would? */
+static bool task_has_memcg(struct task_struct *task, struct mem_cgroup *memcg)
+{
+	struct mem_cgroup *now = get_mem_cgroup_from_mm(task->mm);
+
+	mem_cgroup_put(now);
+	return now == memcg;
+}
+
+/* Would a fault of the current thread still land, and be charged, where the task's own would? */
 bool populate_context_is_current(struct populate_context *ctx, struct mempolicy *policy)
 {
 	if (numa_node_id() != ctx->nid && populate_fixed_node(&ctx->mems, policy) == NUMA_NO_NODE)
 		return false;
 
-	return task_has_mems(ctx->task, &ctx->mems) && task_has_mems(current, &ctx->mems);
+	return task_has_mems(ctx->task, &ctx->mems) && task_has_mems(current, &ctx->mems) &&
+	       task_has_memcg(ctx->task, ctx->memcg);
 }
 
 /* What si_mem_available() would estimate for one node. */
@@ -207,81 +213,11 @@ static bool nodes_have_room(struct populate_context *ctx, struct mempolicy *poli
 	return nr_pages < 0;
 }
 
-#ifdef CONFIG_MEMCG
-
-/* What one level lacks to have room for @nr_pages. */
-static long pages_over_limit(struct mem_cgroup *memcg, unsigned long nr_pages)
+/* A hint: can this much be taken for @mm without meeting a limit, or the OOM killer? */
+bool populate_context_has_room(struct populate_context *ctx, struct mm_struct *mm,
+			       struct mempolicy *policy, long nr_pages)
 {
-	struct page_counter *used = &memcg->memory;
-
-	return page_counter_read(used) + nr_pages -
-	       min(READ_ONCE(used->max), READ_ONCE(used->high));
-}
-
-/* An estimate of the page cache that is clean and that nobody has mapped. */
-static long spare_cache(struct mem_cgroup *memcg)
-{
-	long cache, mapped;
-
-	mem_cgroup_flush_stats(memcg);
-	cache = memcg_page_state(memcg, NR_INACTIVE_FILE) + memcg_page_state(memcg, NR_ACTIVE_FILE);
-
-	/* What is mapped includes shared memory, which is on other lists. */
-	mapped = memcg_page_state(memcg, NR_FILE_MAPPED) - memcg_page_state(memcg, NR_SHMEM);
-	return cache - max(mapped, 0L) - memcg_page_state(memcg, NR_FILE_DIRTY) -
-	       memcg_page_state(memcg, NR_WRITEBACK);
-}
-
-#endif /* CONFIG_MEMCG */
-
-/*
- * In the task itself: reclaim now what its next @nr_pages would, but only page cache,
- * and no more than is spare. Swap and the OOM killer are for its own faults to call upon.
- * Returns false if there is no use in trying again.
- */
-bool populate_context_make_room(struct populate_context *ctx, unsigned long nr_pages)
-{
-#ifdef CONFIG_MEMCG
-	for (struct mem_cgroup *memcg = ctx->memcg; memcg; memcg = parent_mem_cgroup(memcg)) {
-		long wanted = pages_over_limit(memcg, nr_pages);
-		unsigned long pflags, nr_reclaimed;
-
-		if (wanted <= 0)
-			continue;
-
-		wanted = min(wanted, spare_cache(memcg));
-		if (wanted <= 0)
-			return false;
-
-		psi_memstall_enter(&pflags);
-		nr_reclaimed = try_to_free_mem_cgroup_pages(memcg, wanted, GFP_KERNEL, 0, NULL);
-		psi_memstall_leave(&pflags);
-		if (!nr_reclaimed)
-			return false;
-	}
-#endif
-	return true;
-}
-
-/* A hint: can this much be charged without reclaim, and without being throttled? */
-bool memcg_has_room(struct mem_cgroup *memcg, unsigned long nr_pages)
-{
-#ifdef CONFIG_MEMCG
-	for (; memcg; memcg = parent_mem_cgroup(memcg)) {
-		if (pages_over_limit(memcg, nr_pages) > 0 ||
-		    page_counter_read(&memcg->swap) > READ_ONCE(memcg->swap.high))
-			return false;
-	}
-#endif
-	return true;
-}
-
-/* A hint: can this much be taken under @policy without meeting a limit, or the OOM killer? */
-bool populate_context_has_room(struct populate_context *ctx, struct mempolicy *policy,
-			       unsigned long nr_pages)
-{
-	if (ctx->own_memcg != ctx->memcg && !memcg_has_room(ctx->own_memcg, nr_pages))
-		return false;
-
-	return memcg_has_room(ctx->memcg, nr_pages) && nodes_have_room(ctx, policy, nr_pages);
+	/* The page tables of another process are charged to the task. */
+	return min(memcg_room(mm), memcg_room(NULL)) >= nr_pages &&
+	       nodes_have_room(ctx, policy, nr_pages);
 }

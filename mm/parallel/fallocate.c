@@ -50,19 +50,14 @@ static bool lock_index(struct batch *batch, pgoff_t index)
 static bool might_stall(struct batch *batch, unsigned long surplus)
 {
 	struct hstate *h = batch->h;
-	struct mem_cgroup *memcg;
-	bool room;
 
 	/* Its counters are only hints here. */
 	if (data_race(!h->free_huge_pages || h->surplus_huge_pages > surplus))
 		return true;
 
 	/* The folios are charged only with memory_hugetlb_accounting. */
-	memcg = get_mem_cgroup_from_current();
-	room = memcg_has_room(memcg, folio_memcg_data(batch->folios[0]) ?
-				     pages_per_huge_page(h) : 0);
-	mem_cgroup_put(memcg);
-	return !room;
+	return folio_memcg_data(batch->folios[0]) &&
+	       memcg_room(NULL) < headroom_needed(pages_per_huge_page(h));
 }
 
 /* Returns 0, -EEXIST if it ended at a folio that is there already, or an error. */

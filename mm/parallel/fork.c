@@ -7,11 +7,12 @@
  * its charge and its failure, is the caller's own. It groups the tables into
  * segments of equal work, which may span many VMAs.
  *
- * When all VMAs are there, one job fills the tables with copy_pte_range(). A thread
+ * As soon as there are enough, a job fills the tables with copy_pte_range(). A thread
  * gives a segment up at an entry that needs memory, such as that of a pinned page.
- * The caller then finishes those segments, and last copies the huge PMDs.
+ * The caller then finishes those segments, and last copies the huge PMDs. Only then
+ * does it lock the next VMA, in which the parent's other threads may be faulting.
  *
- * Helpers take only page table locks. The caller holds both mmap_locks and all the
+ * Helpers take only page table locks. The caller holds both mmap_locks and the job's
  * VMAs for writing, so no table of the parent comes or goes, except that a huge
  * PMD may be split. It is therefore the child's PMD entry that says whose work a
  * range is: the job's if it has a table, and the last pass's if it is empty.
@@ -28,16 +29,19 @@
 /* The least work that is worth two threads makes this many segments. */
 #define MIN_SEGMENTS	8
 
+/* Copying a huge PMD takes about as long as copying this many small pages. */
+#define HUGE_PMD_WORK	16
+
 /**
  * struct fork_vma - a VMA whose entries are yet to be copied
  * @dst: The child's.
  * @src: The parent's.
- * @has_huge: Some of its PMD entries are not tables.
+ * @nr_huge: How many of its PMD entries are not tables.
  */
 struct fork_vma {
 	struct vm_area_struct *dst;
 	struct vm_area_struct *src;
-	bool has_huge;
+	unsigned long nr_huge;
 };
 
 /**
@@ -57,11 +61,14 @@ struct segment {
 /**
  * struct fork_copy - what a fork has put off
  * @job: Its units are indices of @segments.
+ * @max_threads: The limit for each job.
+ * @result: What became of the best job so far.
  * @caller: The task that forks.
  * @dst_mm: The child's mm.
  * @src_mm: The parent's.
  * @segment_size: A segment is full with this many entries.
  * @nr_entries: The entries of all segments, present or not.
+ * @work: Those, and as many as the huge PMDs are worth.
  * @full_at: The value of @nr_entries at which the last segment is full.
  * @nr_segments: How many there are.
  * @max_segments: How many there is room for.
@@ -71,11 +78,14 @@ struct segment {
  */
 struct fork_copy {
 	struct padata_mt_job job;
+	unsigned int max_threads;
+	enum vm_event_item result;
 	struct task_struct *caller;
 	struct mm_struct *dst_mm;
 	struct mm_struct *src_mm;
 	unsigned long segment_size;
 	unsigned long nr_entries;
+	unsigned long work;
 	unsigned long full_at;
 	unsigned long nr_segments;
 	unsigned long max_segments;
@@ -155,6 +165,8 @@ struct fork_copy *__fork_copy_begin(struct mm_struct *dst_mm, struct mm_struct *
 
 	*copy = (struct fork_copy) {
 		.job		= job,
+		.max_threads	= job.max_threads,
+		.result		= FORK_SERIAL_SPARSE,
 		.caller		= current,
 		.dst_mm		= dst_mm,
 		.src_mm		= src_mm,
@@ -207,7 +219,7 @@ static int add_table(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pm
 	pmd_t pmd = pmdp_get_lockless(src_pmd);
 
 	if (!pmd_present(pmd) || pmd_leaf(pmd) || pmd_bad(pmd)) {
-		vma->has_huge = true;
+		vma->nr_huge++;
 		return 0;
 	}
 
@@ -225,25 +237,6 @@ static int add_table(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pm
 
 	copy->segments[copy->nr_segments - 1].end = end;
 	copy->nr_entries += PHYS_PFN(end - addr);
-	return 0;
-}
-
-/* In place of copy_page_range(). It may leave the entries to fork_copy_finish(). */
-int fork_copy_add(struct fork_copy *copy, struct vm_area_struct *dst, struct vm_area_struct *src)
-{
-	struct fork_vma *vma = &copy->vmas[copy->nr_vmas];
-	unsigned long nr_entries = copy->nr_entries;
-
-	if (!src->anon_vma || !vma_is_cow_mapping(src) || !vma_unmaps_in_parallel(src))
-		return copy_page_range(dst, src);
-
-	*vma = (struct fork_vma) { .dst = dst, .src = src };
-	if (walk_pmds(copy, vma, add_table))
-		return -ENOMEM;
-	if (copy->nr_entries == nr_entries)
-		return copy_page_range(dst, src);
-
-	copy->nr_vmas++;
 	return 0;
 }
 
@@ -267,20 +260,31 @@ static int copy_huge(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pm
 	return copy_pte_range(vma->dst, vma->src, dst_pmd, src_pmd, addr, end, NULL);
 }
 
-static int copy_entries(struct fork_copy *copy)
+static int run_job(struct fork_copy *copy)
 {
+	struct padata_mt_job *job = &copy->job;
 	int err;
 
-	copy->job.fn_arg = copy;
-	copy->job.size = copy->nr_segments;
-	err = fork_job_run(&copy->job, copy->nr_entries);
+	job->fn_arg = copy;
+	job->size = copy->nr_segments;
+	job->max_threads = clamp(copy->nr_entries / fork_thread_pages(), 1, copy->max_threads);
+	err = padata_do_multithreaded(job);
+
+	if (job->max_threads > 1 && copy->result != FORK_PARALLEL)
+		copy->result = job->nr_threads > 1 ? FORK_PARALLEL : FORK_SERIAL_ALONE;
+	return err;
+}
+
+static int copy_entries(struct fork_copy *copy)
+{
+	int err = run_job(copy);
 
 	for (unsigned long i = 0; i < copy->nr_segments && !err; i++)
 		err = copy_segment(copy, &copy->segments[i], true);
 
 	/* Only now, as a huge PMD of the child can be split into what looks like a segment's. */
 	for (struct fork_vma *vma = copy->vmas; vma < copy->vmas + copy->nr_vmas && !err; vma++)
-		if (vma->has_huge)
+		if (vma->nr_huge)
 			err = walk_pmds(copy, vma, copy_huge);
 
 	return err;
@@ -303,8 +307,8 @@ static void notify(struct fork_copy *copy, bool start)
 	}
 }
 
-/* After the last VMA. If it fails, the child has some of its entries, as after any failure. */
-int fork_copy_finish(struct fork_copy *copy)
+/* If it fails, the child has some of its entries, as after any failure. */
+static int copy_gathered(struct fork_copy *copy)
 {
 	int err;
 
@@ -315,5 +319,49 @@ int fork_copy_finish(struct fork_copy *copy)
 	err = copy_entries(copy);
 	raw_write_seqcount_end(&copy->src_mm->write_protect_seq);
 	notify(copy, false);
+
+	copy->nr_vmas = 0;
+	copy->nr_segments = 0;
+	copy->nr_entries = 0;
+	copy->work = 0;
+	return err;
+}
+
+/*
+ * Whatever is put off keeps the later VMAs locked for longer. So that is no more than
+ * the threads of the last job copy in the time that one takes for fork_min_pages.
+ */
+static bool has_enough(struct fork_copy *copy)
+{
+	return copy->work >= clamp(2 * copy->job.nr_threads, 2, copy->max_threads) *
+			     fork_thread_pages();
+}
+
+/* In place of copy_page_range(). It may leave the entries to a later call. */
+int fork_copy_add(struct fork_copy *copy, struct vm_area_struct *dst, struct vm_area_struct *src)
+{
+	struct fork_vma *vma = &copy->vmas[copy->nr_vmas];
+	unsigned long nr_entries = copy->nr_entries;
+
+	if (!src->anon_vma || !vma_is_cow_mapping(src) || !vma_unmaps_in_parallel(src))
+		return copy_page_range(dst, src);
+
+	*vma = (struct fork_vma) { .dst = dst, .src = src };
+	if (walk_pmds(copy, vma, add_table))
+		return -ENOMEM;
+	if (copy->nr_entries == nr_entries)
+		return copy_page_range(dst, src);
+
+	copy->nr_vmas++;
+	copy->work += copy->nr_entries - nr_entries + vma->nr_huge * HUGE_PMD_WORK;
+	return has_enough(copy) ? copy_gathered(copy) : 0;
+}
+
+/* After the last VMA. */
+int fork_copy_finish(struct fork_copy *copy)
+{
+	int err = copy_gathered(copy);
+
+	count_vm_event(copy->result);
 	return err;
 }

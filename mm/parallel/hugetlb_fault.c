@@ -12,7 +12,7 @@
 
 #include "internal.h"
 
-/* What the current task's hugetlb cgroup and its ancestors have left. */
+/* What the owner's hugetlb cgroup and its ancestors have left. */
 static unsigned long cgroup_pages_left(struct hstate *h, bool reserving)
 {
 	unsigned long left = ULONG_MAX;
@@ -23,7 +23,7 @@ static unsigned long cgroup_pages_left(struct hstate *h, bool reserving)
 		return left;
 
 	guard(rcu)();
-	cg = container_of(task_css(current, hugetlb_cgrp_id), struct hugetlb_cgroup, css);
+	cg = container_of(task_css(padata_mt_owner(), hugetlb_cgrp_id), struct hugetlb_cgroup, css);
 	for (int rsvd = 0; rsvd <= reserving; rsvd++) {
 		struct page_counter *counter = rsvd ? cg->rsvd_hugepage : cg->hugepage;
 
@@ -62,7 +62,7 @@ unsigned long hugetlb_pages_that_fit(struct inode *inode, struct mempolicy *poli
 	return min(nr_free << huge_page_order(h), cgroup_pages_left(h, !reserved));
 }
 
-/* The small pages that faults would allocate, or -1 if one would have to copy. */
+/* The small pages that faults would allocate, or -1 if one might fail or would have to copy. */
 long hugetlb_missing_pages(struct vm_area_struct *vma, unsigned long start, unsigned long end,
 			   bool cow)
 {
@@ -77,7 +77,7 @@ long hugetlb_missing_pages(struct vm_area_struct *vma, unsigned long start, unsi
 
 		next = min(addr + huge_page_size(h), end);
 		if (ptep && !huge_pte_none(pte))
-			missing = cow && pte_present(pte) && !huge_pte_write(pte) ? -1 : missing;
+			missing = !pte_present(pte) || (cow && !huge_pte_write(pte)) ? -1 : missing;
 		else if (hugetlbfs_pagecache_present(h, vma, addr))
 			missing = cow ? -1 : missing;
 		else
@@ -91,14 +91,18 @@ long hugetlb_missing_pages(struct vm_area_struct *vma, unsigned long start, unsi
 struct memfd_job {
 	struct populate_steps steps;
 	struct file *memfd;
+	bool reserved;
 };
 
 static bool memfd_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 {
-	struct file *memfd = container_of(steps, struct memfd_job, steps)->memfd;
+	struct memfd_job *mj = container_of(steps, struct memfd_job, steps);
+	struct file *memfd = mj->memfd;
 
 	if (!populate_step_may_run(steps, NULL))
 		return false;
+	if (hugetlb_pages_that_fit(file_inode(memfd), NULL, mj->reserved) < end - index)
+		return populate_give_up(steps, POPULATE_SERIAL_LIMIT);
 
 	for (; index < end; index += pages_per_huge_page(hstate_file(memfd))) {
 		struct folio *folio = memfd_alloc_folio(memfd, index);
@@ -139,12 +143,13 @@ static enum vm_event_item begin_job(struct memfd_job *mj, pgoff_t start, pgoff_t
 	if (mj->steps.size > PHYS_PFN(POPULATE_CHUNK_SIZE))
 		return POPULATE_SERIAL_MAPPING;
 
-	nr_pages = hugetlb_pages_that_fit(inode, NULL, is_reserved(inode, start, *end));
+	mj->reserved = is_reserved(inode, start, *end);
+	nr_pages = hugetlb_pages_that_fit(inode, NULL, mj->reserved);
 	*end = start + round_down(min(*end - start, nr_pages), mj->steps.size);
 	if (!populate_job_init(&mj->steps.job, *end - start))
 		return POPULATE_SERIAL_LIMIT;
 
-	return populate_steps_begin(&mj->steps, NULL, 0);
+	return populate_steps_begin(&mj->steps, NULL);
 }
 
 /* Fill the hole at @start, if there is one, with at most @max_folios. @last is included. */

@@ -11,6 +11,7 @@
 #include <linux/padata.h>
 #include <linux/sizes.h>
 
+#include "../headroom.h"
 #include "../parallel.h"
 
 /* About as many threads as it takes to use up the memory bandwidth of a node. */
@@ -57,8 +58,13 @@ void unmap_owner_get(struct task_struct **task, const struct cpumask **cpus);
 
 #endif /* CONFIG_PARALLEL_UNMAP */
 
+/* The page table entries that are worth one more thread. */
+static inline unsigned long fork_thread_pages(void)
+{
+	return max(READ_ONCE(fork_min_pages) / 2, 1UL);
+}
+
 bool fork_job_init(struct padata_mt_job *job);
-int fork_job_run(struct padata_mt_job *job, unsigned long work);
 
 bool populate_is_off(void);
 bool populate_job_init_nodes(struct padata_mt_job *job, unsigned long work, unsigned int nr_nodes);
@@ -75,8 +81,7 @@ static inline bool populate_job_init(struct padata_mt_job *job, unsigned long wo
  * @mems: The nodes that its cpuset allows.
  * @nid: The node that it runs on.
  * @pflags: PF_MEMALLOC_PIN, if it has that.
- * @memcg: What the pages are charged to.
- * @own_memcg: What page tables are charged to. It differs if it pins for another process.
+ * @memcg: What it is charged to. Only the pages that it pins for another process are not.
  * @min_flt: The minor faults that helpers have made for it.
  * @maj_flt: The major ones.
  */
@@ -87,7 +92,6 @@ struct populate_context {
 	int nid;
 	unsigned int pflags;
 	struct mem_cgroup *memcg;
-	struct mem_cgroup *own_memcg;
 	atomic_long_t min_flt;
 	atomic_long_t maj_flt;
 };
@@ -101,17 +105,15 @@ struct populate_saved {
 	unsigned long maj_flt;
 };
 
-bool populate_context_get(struct populate_context *ctx, struct mm_struct *mm);
+bool populate_context_get(struct populate_context *ctx);
 void populate_context_put(struct populate_context *ctx);
 bool populate_context_enter(struct populate_context *ctx, struct populate_saved *saved);
 void populate_context_leave(struct populate_context *ctx, struct populate_saved *saved);
 bool populate_policy_allows(struct mempolicy *policy, int nid);
 int populate_fixed_node(const nodemask_t *mems, struct mempolicy *policy);
 bool populate_context_is_current(struct populate_context *ctx, struct mempolicy *policy);
-bool populate_context_make_room(struct populate_context *ctx, unsigned long nr_pages);
-bool memcg_has_room(struct mem_cgroup *memcg, unsigned long nr_pages);
-bool populate_context_has_room(struct populate_context *ctx, struct mempolicy *policy,
-			       unsigned long nr_pages);
+bool populate_context_has_room(struct populate_context *ctx, struct mm_struct *mm,
+			       struct mempolicy *policy, long nr_pages);
 
 /* A writer on mmap_lock waits for one step. A chunk is a few milliseconds' work at most. */
 #define POPULATE_STEP_SIZE	SZ_2M
@@ -130,7 +132,6 @@ struct populate_thread {
  * @size: The size and the alignment of a step. No folio is larger.
  * @shift: A page is 1 << @shift of the job's units.
  * @alone_until: The position at which the caller gives up, until a helper starts.
- * @to_take: An estimate of the pages that are yet to be allocated, which @fn lowers.
  */
 struct populate_steps {
 	struct padata_mt_job job;
@@ -139,13 +140,10 @@ struct populate_steps {
 	unsigned long size;
 	unsigned int shift;
 	unsigned long alone_until;
-	atomic_long_t to_take;
 	/* private: */
 	struct populate_context ctx;
 	struct populate_thread caller;
 	int nid;			/* Where the pages go, unless the CPU decides. */
-	unsigned long room;		/* What all threads take before they look again. */
-	long ahead;			/* The pages that the caller reclaims beyond that. */
 	unsigned long stopped_at;	/* The lowest position at which a thread gave up. */
 	enum vm_event_item why;		/* The reason that one of them had. */
 };
@@ -164,15 +162,17 @@ static inline bool populate_give_up(struct populate_steps *steps, enum vm_event_
 }
 
 enum vm_event_item populate_may_split(void);
-enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy,
-					unsigned long to_take);
+enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy);
 bool populate_step_may_run(struct populate_steps *steps, struct mempolicy *policy);
 unsigned long populate_steps_run(struct populate_steps *steps, unsigned long start,
 				 unsigned long end);
 void populate_steps_end(struct populate_steps *steps);
 
+bool populate_cannot_fail(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			  unsigned int gup_flags);
+
 bool shmem_helpers_may_reserve(void);
-unsigned long shmem_pages_that_fit(struct inode *inode, unsigned long folio_pages);
+unsigned long shmem_pages_that_fit(struct inode *inode, unsigned long step_pages);
 unsigned long hugetlb_pages_that_fit(struct inode *inode, struct mempolicy *policy, bool reserved);
 long hugetlb_missing_pages(struct vm_area_struct *vma, unsigned long start, unsigned long end,
 			   bool cow);

@@ -9,25 +9,32 @@
 #include <linux/export.h>
 #include <linux/prefault.h>
 #include <linux/sched/mm.h>
-#include <linux/sched/signal.h>
 
 #include "internal.h"
 
-/* Returns where to go on, which is @end if the pin will fail here. */
+/* Returns where to go on, which is @end if the pin may fail here. */
 static unsigned long populate_some(struct mm_struct *mm, unsigned long start, unsigned long end,
 				   bool write, int *locked)
 {
 	struct vm_area_struct *vma = vma_lookup(mm, start);
+	unsigned int gup_flags = FOLL_LONGTERM | (write ? FOLL_WRITE : 0);
+	unsigned long stop;
 	long nr_done = 0;
 
 	if (!vma || !(vma->vm_flags & (write ? VM_WRITE : VM_READ)))
 		return end;
 
-	end = min(end, vma->vm_end);
-	if (populate_is_large(PHYS_PFN(end - start)))
-		nr_done = __populate_parallel(mm, start, end,
-					      FOLL_LONGTERM | (write ? FOLL_WRITE : 0), locked);
-	return nr_done ? start + nr_done * PAGE_SIZE : end;
+	stop = min(end, vma->vm_end);
+	if (populate_is_large(PHYS_PFN(stop - start)))
+		nr_done = __populate_parallel(mm, start, stop, gup_flags, locked);
+	if (nr_done)
+		return start + nr_done * PAGE_SIZE;
+
+	/* If the lock has been dropped, no helper came. */
+	if (!populate_is_large(PHYS_PFN(end - stop)) || (locked && !*locked))
+		return end;
+
+	return populate_cannot_fail(vma, start, stop, gup_flags) ? stop : end;
 }
 
 /* If @held, the caller has mmap_lock and keeps it throughout. */
@@ -82,29 +89,3 @@ void prefault_for_pin_locked(unsigned long start, unsigned long nr_pages, bool w
 		__prefault_for_pin(current->mm, start, nr_pages, write, true);
 }
 EXPORT_SYMBOL_GPL(prefault_for_pin_locked);
-
-/**
- * pin_exceeds_limit - tell that a large pin is of no use, before it takes any memory
- * @start: Its address in the current process.
- * @nr_pages: Its size.
- * @nr_locked: The pages that count against RLIMIT_MEMLOCK already.
- *
- * For those who pin first and account afterwards, counting a huge page only once.
- *
- * Return: True if the limit would surely refuse it.
- */
-bool pin_exceeds_limit(unsigned long start, unsigned long nr_pages, unsigned long nr_locked)
-{
-	struct vm_area_struct *vma;
-
-	if (!populate_is_large(nr_pages) || !current->mm ||
-	    nr_pages <= max(rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT, nr_locked))
-		return false;
-
-	/* Only two VMAs can map the same page twice. */
-	guard(mmap_read_lock)(current->mm);
-	start = untagged_addr(start);
-	vma = vma_lookup(current->mm, start);
-	return vma && vma->vm_flags & VM_WRITE && nr_pages <= PHYS_PFN(vma->vm_end - start);
-}
-EXPORT_SYMBOL_GPL(pin_exceeds_limit);

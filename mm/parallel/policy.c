@@ -11,6 +11,12 @@
 
 #include "internal.h"
 
+/* Must a call be serial, with this setting of its sysctl? */
+static bool threads_are_off(unsigned int setting)
+{
+	return setting == 1 || num_online_cpus() == 1 || IS_ENABLED(CONFIG_PREEMPT_RT);
+}
+
 #ifdef CONFIG_PARALLEL_UNMAP
 
 /*
@@ -47,7 +53,7 @@ unsigned int __init unmap_urgent_helpers(void)
 bool unmap_job_init(struct padata_mt_job *job)
 {
 	job->max_threads = READ_ONCE(sysctl_unmap_threads);
-	if (job->max_threads == 1 || num_online_cpus() == 1) {
+	if (threads_are_off(job->max_threads)) {
 		count_vm_event(UNMAP_SERIAL_OFF);
 		return false;
 	}
@@ -60,12 +66,9 @@ bool unmap_job_init(struct padata_mt_job *job)
 	unmap_owner_get(&job->owner, &job->cpus);
 	job->whole_process = job->owner;
 
-	/*
-	 * The whole system may be waiting for this memory. With PREEMPT_RT, a helper
-	 * that holds a spinlock cannot be moved away from a realtime task.
-	 */
+	/* The whole system may be waiting for this memory. */
 	job->urgent = unmap_is_urgent();
-	if ((job->urgent && IS_ENABLED(CONFIG_PREEMPT_RT)) || (current->flags & PF_MEMALLOC)) {
+	if (current->flags & PF_MEMALLOC) {
 		count_vm_event(UNMAP_SERIAL_OOM);
 		return false;
 	}
@@ -127,7 +130,7 @@ static unsigned int sysctl_populate_threads __read_mostly;
 
 bool populate_is_off(void)
 {
-	return READ_ONCE(sysctl_populate_threads) == 1 || num_online_cpus() == 1;
+	return threads_are_off(READ_ONCE(sysctl_populate_threads));
 }
 
 /* Give a job the threads that @work on @nr_nodes is worth. Returns false if that is one. */
@@ -173,7 +176,7 @@ static unsigned int sysctl_fork_threads __read_mostly;
 bool fork_job_init(struct padata_mt_job *job)
 {
 	job->max_threads = READ_ONCE(sysctl_fork_threads);
-	if (job->max_threads == 1 || num_online_cpus() == 1) {
+	if (threads_are_off(job->max_threads)) {
 		count_vm_event(FORK_SERIAL_OFF);
 		return false;
 	}
@@ -190,21 +193,6 @@ bool fork_job_init(struct padata_mt_job *job)
 
 	count_vm_event(FORK_SERIAL_ALONE);
 	return false;
-}
-
-/* Run a job with the threads that @work, in page table entries, is worth. */
-int fork_job_run(struct padata_mt_job *job, unsigned long work)
-{
-	unsigned long thread_pages = max(READ_ONCE(fork_min_pages) / 2, 1UL);
-	int err;
-
-	job->max_threads = clamp(work / thread_pages, 1, job->max_threads);
-	err = padata_do_multithreaded(job);
-	if (job->max_threads == 1)
-		count_vm_event(FORK_SERIAL_SPARSE);
-	else
-		count_vm_event(job->nr_threads > 1 ? FORK_PARALLEL : FORK_SERIAL_ALONE);
-	return err;
 }
 
 static const struct ctl_table fork_sysctls[] = {

@@ -9,6 +9,9 @@
  *
  * A caller that may not drop the lock lends it instead. Its helpers never take it,
  * so a writer that waits holds up none of them.
+ *
+ * A fault that fails ends the call, and nothing beyond it may be populated. So no
+ * step is made before some thread has looked at all that lies below it.
  */
 #include <linux/hugetlb.h>
 #include <linux/mempolicy.h>
@@ -29,12 +32,14 @@
  * @steps: Its units are addresses.
  * @vm_flags: Those of the VMA that the caller checked, its protection key too.
  * @gup_flags: As the serial code would use them.
+ * @easy_end: The faults below this address have been found easy.
  * @lock_is_lent: The caller holds mmap_lock until the job ends.
  */
 struct populate {
 	struct populate_steps steps;
 	vm_flags_t vm_flags;
 	unsigned int gup_flags;
+	unsigned long easy_end;
 	bool lock_is_lent;
 };
 
@@ -104,13 +109,14 @@ static unsigned long step_size(struct vm_area_struct *vma, unsigned long addr)
 }
 
 /*
- * The pages that are missing in a part of one page table. Returns -1 if one must
- * be copied: that flushes the TLB, which from a helper is an IPI for every page.
+ * The pages that are missing in a part of one page table. Returns -1 at a guard page,
+ * a poisoned page or a swap entry, and if a page must be copied: that flushes the TLB,
+ * which from a helper is an IPI for every page.
  */
-static long missing_pages(struct populate *pop, struct vm_area_struct *vma, unsigned long start,
-			  unsigned long end)
+static long missing_pages(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			  unsigned int gup_flags)
 {
-	bool cow = (pop->gup_flags & FOLL_WRITE) && !(pop->vm_flags & VM_SHARED);
+	bool cow = (gup_flags & FOLL_WRITE) && !(vma->vm_flags & VM_SHARED);
 	long nr = PHYS_PFN(end - start), missing = 0;
 	pmd_t *pmd, pmdval;
 	pte_t *ptes;
@@ -135,7 +141,7 @@ static long missing_pages(struct populate *pop, struct vm_area_struct *vma, unsi
 
 		if (pte_none(pte))
 			missing++;
-		else if (cow && pte_present(pte) && !pte_write(pte))
+		else if (!pte_present(pte) || (cow && !pte_write(pte)))
 			missing = -1;
 	}
 
@@ -156,7 +162,7 @@ static unsigned long estimate_work(struct populate *pop, struct vm_area_struct *
 		long missing;
 
 		from = end - min(end - from, SAMPLE_PAGES * PAGE_SIZE);
-		missing = missing_pages(pop, vma, from, end);
+		missing = missing_pages(vma, from, end, pop->gup_flags);
 		if (missing > 0)
 			work += span * missing / PHYS_PFN(end - from);
 	}
@@ -164,25 +170,73 @@ static unsigned long estimate_work(struct populate *pop, struct vm_area_struct *
 	return work;
 }
 
-/* How many of @work faults allocate. The others map the zero page, a file's or a pool's. */
-static unsigned long pages_to_take(struct populate *pop, struct vm_area_struct *vma,
-				   unsigned long work)
+/* Under RCU alone. Only a large folio needs a reference, and for that it is cheap. */
+static bool is_poisoned(struct folio *folio)
 {
-	bool write = pop->gup_flags & FOLL_WRITE;
-	struct inode *inode;
-	long holes;
+	bool poisoned = PageHWPoison(&folio->page);
 
-	if (is_vm_hugetlb_page(vma))
-		return 0;
-	if (vma_is_anonymous(vma))
-		return write ? work : 0;
-	if (write && !(pop->vm_flags & VM_SHARED))
-		return work;
+	if (PageHead(&folio->page) && folio_try_get(folio)) {
+		poisoned = folio_contain_hwpoisoned_page(folio);
+		folio_put(folio);
+	}
 
-	inode = vma->vm_file->f_mapping->host;
-	/* Only a hint, for the amount to reclaim. */
-	holes = PFN_UP(i_size_read(inode)) - data_race(inode->i_mapping->nrpages);
-	return min_t(unsigned long, work, max(holes, 0L));
+	return poisoned;
+}
+
+/* Is this part of a file within its size, and neither poisoned nor in swap? */
+static bool file_is_easy(struct address_space *mapping, pgoff_t first, pgoff_t last)
+{
+	XA_STATE(xas, &mapping->i_pages, first);
+	struct folio *folio;
+
+	guard(rcu)();
+
+	xas_for_each(&xas, folio, last)
+		if (!xas_retry(&xas, folio) && (xa_is_value(folio) || is_poisoned(folio)))
+			return false;
+
+	return last < DIV_ROUND_UP_ULL(i_size_read(mapping->host), PAGE_SIZE);
+}
+
+/* Do the faults of a range need nothing but new pages? */
+static bool faults_are_easy(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			    unsigned int gup_flags)
+{
+	for (unsigned long next; start < end; start = next) {
+		next = pmd_addr_end(start, end);
+		if (missing_pages(vma, start, next, gup_flags) < 0)
+			return false;
+		if (!vma_is_anonymous(vma) &&
+		    !file_is_easy(vma->vm_file->f_mapping, linear_page_index(vma, start),
+				  linear_page_index(vma, next - 1)))
+			return false;
+		cond_resched();
+	}
+
+	return true;
+}
+
+/* Will the serial code get through this part of a VMA, unless memory runs out? */
+bool populate_cannot_fail(struct vm_area_struct *vma, unsigned long start, unsigned long end,
+			  unsigned int gup_flags)
+{
+	return vma_faults_in_parallel(vma) &&
+	       arch_vma_access_permitted(vma, gup_flags & FOLL_WRITE, false, false) &&
+	       pages_that_fit(vma, start, step_size(vma, start)) >= PHYS_PFN(end - start) &&
+	       faults_are_easy(vma, start, end, gup_flags);
+}
+
+/* Each part is looked at about once, by whichever thread first gets beyond it. */
+static bool is_easy_below(struct populate *pop, struct vm_area_struct *vma, unsigned long end)
+{
+	unsigned long start = READ_ONCE(pop->easy_end);
+
+	if (start < vma->vm_start || !faults_are_easy(vma, start, end, pop->gup_flags))
+		return false;
+
+	while (start < end && !try_cmpxchg(&pop->easy_end, &start, end))
+		;
+	return true;
 }
 
 static bool fault_in(struct populate *pop, unsigned long start, unsigned long end)
@@ -204,23 +258,27 @@ static bool fault_in(struct populate *pop, unsigned long start, unsigned long en
 static bool do_step(struct populate *pop, unsigned long start, unsigned long end)
 {
 	struct vm_area_struct *vma = vma_lookup(pop->steps.mm, start);
-	long missing;
 
 	if (!vma || vma->vm_end < end || vma->vm_flags != pop->vm_flags ||
-	    !vma_faults_in_parallel(vma))
+	    !vma_faults_in_parallel(vma) || step_size(vma, start) > pop->steps.size)
 		return populate_give_up(&pop->steps, POPULATE_SERIAL_CHANGED);
 
 	if (!populate_step_may_run(&pop->steps, policy_at(vma, start)))
 		return false;
 
-	missing = missing_pages(pop, vma, start, pmd_addr_end(start, end));
-	if (missing < 0)
+	/* The VMA may also be of another file by now, which has limits of its own. */
+	if (pages_that_fit(vma, start, pop->steps.size) < PHYS_PFN(end - start))
+		return populate_give_up(&pop->steps, POPULATE_SERIAL_LIMIT);
+
+	if (!is_easy_below(pop, vma, end))
 		return populate_give_up(&pop->steps, POPULATE_SERIAL_FAULT);
 
-	atomic_long_sub(missing, &pop->steps.to_take);
-
 	/* A pin visits every page again, so do not walk what looks present. */
-	return (!missing && pop->gup_flags & FOLL_LONGTERM) || fault_in(pop, start, end);
+	if (pop->gup_flags & FOLL_LONGTERM &&
+	    !missing_pages(vma, start, pmd_addr_end(start, end), pop->gup_flags))
+		return true;
+
+	return fault_in(pop, start, end);
 }
 
 static bool do_step_under_lent_lock(struct populate *pop, unsigned long start, unsigned long end)
@@ -286,8 +344,7 @@ static enum vm_event_item begin_job(struct populate *pop, unsigned long start, u
 	if (!populate_job_init(&steps->job, nr_pages))
 		return limited ? POPULATE_SERIAL_LIMIT : POPULATE_SERIAL_SPARSE;
 
-	nr_pages = pages_to_take(pop, vma, nr_pages);
-	return populate_steps_begin(steps, policy_at(vma, start), nr_pages);
+	return populate_steps_begin(steps, policy_at(vma, start));
 }
 
 /* With no @locked, mmap_lock stays held. */
@@ -300,6 +357,7 @@ long __populate_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 		.steps.shift	= PAGE_SHIFT,
 		.steps.mm	= mm,
 		.gup_flags	= gup_flags,
+		.easy_end	= start,
 		.lock_is_lent	= !locked,
 	};
 	enum vm_event_item result = begin_job(&pop, start, &end);

@@ -3,7 +3,6 @@
  * Fill a large hole in a shmem file on several CPUs.
  */
 #include <linux/mman.h>
-#include <linux/quotaops.h>
 
 #include "../alloc_batch.h"
 #include "internal.h"
@@ -14,24 +13,10 @@ bool shmem_helpers_may_reserve(void)
 	return READ_ONCE(sysctl_overcommit_memory) != OVERCOMMIT_NEVER;
 }
 
-/* What a tmpfs surely has room for, if folios have up to @folio_pages. */
-unsigned long shmem_pages_that_fit(struct inode *inode, unsigned long folio_pages)
+/* What steps of this size can take of a tmpfs. A helper could exceed a quota, and gets none. */
+unsigned long shmem_pages_that_fit(struct inode *inode, unsigned long step_pages)
 {
-	struct shmem_sb_info *sbinfo = inode->i_sb->s_fs_info;
-	unsigned long limit, taken;
-
-	/* A helper has the capability to exceed them. */
-	if (sb_any_quota_loaded(inode->i_sb))
-		return 0;
-
-	/* A remount can change it, which the serial code does not lock out either. */
-	limit = data_race(sbinfo->max_blocks);
-	if (!limit)
-		return ULONG_MAX;
-
-	/* A huge folio can reach out of either end. */
-	taken = percpu_counter_sum_positive(&sbinfo->used_blocks) + 2 * folio_pages;
-	return limit > taken ? limit - taken : 0;
+	return max(shmem_room(inode) - headroom_needed(step_pages), 0L);
 }
 
 #ifdef CONFIG_BATCHED_SHMEM_ALLOC
@@ -46,6 +31,11 @@ static bool fill_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 	struct fill_job *fj = container_of(steps, struct fill_job, steps);
 	struct inode *inode = fj->fill->inode;
 
+	if (!shmem_helpers_may_reserve())
+		return populate_give_up(steps, POPULATE_SERIAL_CHANGED);
+	if (shmem_pages_that_fit(inode, BATCH_MAX_PAGES) < end - index)
+		return populate_give_up(steps, POPULATE_SERIAL_LIMIT);
+
 	while (index < end) {
 		unsigned int nr = end - index;
 
@@ -56,7 +46,6 @@ static bool fill_step(struct populate_steps *steps, pgoff_t index, pgoff_t end)
 		if (!nr)
 			return populate_give_up(steps, POPULATE_SERIAL_FAULT);
 
-		atomic_long_sub(nr, &steps->to_take);
 		index += nr;
 		cond_resched();
 	}
@@ -77,12 +66,13 @@ static enum vm_event_item begin_job(struct fill_job *fj, pgoff_t start, pgoff_t 
 	if (!shmem_helpers_may_reserve())
 		return POPULATE_SERIAL_MAPPING;
 
-	nr_pages = round_down(min(*end - start, shmem_pages_that_fit(inode, 0)), BATCH_MAX_PAGES);
+	nr_pages = min(*end - start, shmem_pages_that_fit(inode, BATCH_MAX_PAGES));
+	nr_pages = round_down(nr_pages, BATCH_MAX_PAGES);
 	*end = start + nr_pages;
 	if (!populate_job_init(&fj->steps.job, shmem_fill_work(fj->fill, nr_pages)))
 		return POPULATE_SERIAL_LIMIT;
 
-	return populate_steps_begin(&fj->steps, shmem_range_policy(inode, start, &one), nr_pages);
+	return populate_steps_begin(&fj->steps, shmem_range_policy(inode, start, &one));
 }
 
 pgoff_t __shmem_fill_parallel(struct shmem_fill *fill, pgoff_t start, pgoff_t end)

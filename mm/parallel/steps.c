@@ -4,8 +4,8 @@
  *
  * Anything unusual stops the job, and the serial code goes on from the lowest
  * position that is left. So it alone reports errors, sleeps for I/O, and meets
- * limits and the OOM killer. A cgroup that is merely full of page cache is usual,
- * and the caller reclaims that between its steps.
+ * limits and the OOM killer. Limits, cgroups and mappings can change at any time,
+ * so each step looks at them afresh.
  */
 #include <linux/cpuset.h>
 #include <linux/mempolicy.h>
@@ -30,29 +30,17 @@ enum vm_event_item populate_may_split(void)
 /* For a step whose pages have this policy, which it puts. If not, the step has given up. */
 bool populate_step_may_run(struct populate_steps *steps, struct mempolicy *policy)
 {
+	long room = headroom_needed(steps->size >> steps->shift);
 	bool may = true;
 
 	if (fatal_signal_pending(steps->ctx.task) ||
 	    !populate_context_is_current(&steps->ctx, policy))
 		may = populate_give_up(steps, POPULATE_SERIAL_CHANGED);
-	else if (!populate_context_has_room(&steps->ctx, policy, steps->room))
+	else if (!populate_context_has_room(&steps->ctx, steps->mm, policy, room))
 		may = populate_give_up(steps, POPULATE_SERIAL_LIMIT);
 
 	mpol_cond_put(policy);
 	return may;
-}
-
-/* Helpers stop short of the cgroup's limits, so the caller keeps those at a distance. */
-static void make_room(struct populate_steps *steps)
-{
-	long nr_pages;
-
-	if (current != steps->ctx.task)
-		return;
-
-	nr_pages = min(steps->ahead, atomic_long_read(&steps->to_take));
-	if (nr_pages > 0 && !populate_context_make_room(&steps->ctx, steps->room + nr_pages))
-		steps->ahead = 0;
 }
 
 static int do_chunk(unsigned long pos, unsigned long end, void *arg)
@@ -61,9 +49,11 @@ static int do_chunk(unsigned long pos, unsigned long end, void *arg)
 	struct populate_steps *steps = thread->steps;
 	unsigned long lowest = ULONG_MAX;
 
+	if (thread != &steps->caller)
+		WRITE_ONCE(steps->alone_until, ULONG_MAX);
+
 	while (READ_ONCE(steps->stopped_at) == ULONG_MAX && pos < READ_ONCE(steps->alone_until) &&
 	       steps->fn(steps, pos, populate_step_end(steps, pos, end))) {
-		make_room(steps);
 		pos = populate_step_end(steps, pos, end);
 		if (pos == end)
 			return 0;
@@ -91,7 +81,6 @@ static void *helper_begin(void *arg)
 	}
 
 	helper->steps = caller->steps;
-	WRITE_ONCE(helper->steps->alone_until, ULONG_MAX);
 	return helper;
 }
 
@@ -108,12 +97,10 @@ static void helper_end(void *arg)
  * populate_steps_begin - get ready for the first step
  * @steps: With its public fields set, and the job after populate_job_init().
  * @policy: That of the first page, which it puts.
- * @to_take: An estimate of the pages that will be allocated.
  *
  * Return: POPULATE_PARALLEL, and populate_steps_end() must follow, or why not.
  */
-enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy,
-					unsigned long to_take)
+enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy)
 {
 	struct padata_mt_job *job = &steps->job;
 
@@ -123,17 +110,12 @@ enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mem
 
 	job->local = steps->nid == NUMA_NO_NODE;
 	job->node_fn = job->local ? NULL : fixed_node;
-	if (!padata_may_get_helpers(job) || !populate_context_get(&steps->ctx, steps->mm))
+	if (!padata_may_get_helpers(job) || !populate_context_get(&steps->ctx))
 		return POPULATE_SERIAL_ALONE;
 
-	steps->room = 2 * job->max_threads * (steps->size >> steps->shift);
-	steps->ahead = job->max_threads * PHYS_PFN(POPULATE_CHUNK_SIZE);
-	atomic_long_set(&steps->to_take, to_take);
 	steps->alone_until = ULONG_MAX;
 	steps->stopped_at = ULONG_MAX;
 	steps->why = POPULATE_SERIAL_ALONE;
-
-	make_room(steps);
 	return POPULATE_PARALLEL;
 }
 

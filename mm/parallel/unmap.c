@@ -23,6 +23,7 @@
 #include <linux/hash.h>
 #include <linux/memory_hotplug.h>
 #include <linux/mempool.h>
+#include <linux/mm_inline.h>
 #include <linux/slab.h>
 #include <linux/swap.h>
 #include <asm/tlb.h>
@@ -300,17 +301,25 @@ static void *unmap_helper_begin(void *arg)
 	return &helper->thread;
 }
 
+/*
+ * tlb_finish_mmu() would take the caller's gather for that of a rival, and flush the
+ * whole mm. Real rivals are dealt with when that one is finished, as it outlasts this.
+ */
 static void unmap_helper_end(void *arg)
 {
 	struct unmap_helper *helper = container_of(arg, struct unmap_helper, thread);
+	struct mmu_gather_batch *batch;
+
+	tlb_flush_mmu(&helper->tlb);
+	dec_tlb_flush_pending(helper->tlb.mm);
 
 	if (helper->thread.urgent) {
-		tlb_flush_mmu(&helper->tlb);
-		helper->tlb.local.next = NULL;
-		tlb_finish_mmu(&helper->tlb);
 		mempool_free(helper, &reserved_helpers);
 	} else {
-		tlb_finish_mmu(&helper->tlb);
+		while ((batch = helper->tlb.local.next)) {
+			helper->tlb.local.next = batch->next;
+			free_page((unsigned long)batch);
+		}
 		kfree(helper);
 	}
 

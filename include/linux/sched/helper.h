@@ -16,6 +16,7 @@ bool sched_helper_under_ext(void);
 unsigned int sched_helper_quota_cpus(struct task_struct *owner, bool whole);
 bool sched_helper_charge(struct task_struct *owner, bool whole, u64 runtime);
 void sched_helper_weaken(void);
+bool sched_helper_has_rivals(void);
 void sched_helper_adopt(struct task_struct *owner);
 void sched_helper_end(void);
 void sched_helper_lift(struct task_struct *helper);

@@ -68,7 +68,7 @@ static void meeting_release(void *arg)
 {
 	struct meeting *meeting = arg;
 
-	WRITE_ONCE(padata_mt_test_no_rescues, false);
+	WRITE_ONCE(padata_mt_test_undisturbed, false);
 	for (int i = 0; i < MAX_THREADS; i++)
 		if (meeting->seen[i].task)
 			put_task_struct(meeting->seen[i].task);
@@ -82,8 +82,8 @@ static struct meeting *meeting_alloc(struct kunit *test, unsigned int nr_threads
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, meeting_release, meeting), 0);
 	padata_test_need_cpus(test, nr_threads);
 
-	/* One would send a helper away before its chunk, or change its priority. */
-	WRITE_ONCE(padata_mt_test_no_rescues, true);
+	/* A rescue or a passing task would send a helper away before its chunk. */
+	WRITE_ONCE(padata_mt_test_undisturbed, true);
 
 	meeting->caller = current;
 	meeting->cpus = &current->cpus_mask;
@@ -365,7 +365,7 @@ static void await_rescue(struct meeting *meeting)
 	if (IS_ERR(meeting->hog))
 		return;
 
-	WRITE_ONCE(padata_mt_test_no_rescues, false);
+	WRITE_ONCE(padata_mt_test_undisturbed, false);
 	sched_set_fifo_low(meeting->hog);
 	wake_up_process(meeting->hog);
 	while (raw_smp_processor_id() == cpu && time_before(jiffies, until))
