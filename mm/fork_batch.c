@@ -26,18 +26,23 @@ static __always_inline bool share_folio(struct folio *folio, bool mm_has_pins)
 		return false;
 
 	__folio_rmap_sanity_checks(folio, &folio->page, 1, PGTABLE_LEVEL_PTE);
+	folio_get(folio);
 	if (!(flags & BIT(PG_anon_exclusive))) {
-		folio_get(folio);
 		atomic_inc(&folio->_mapcount);
 		return true;
 	}
 
-	if (mm_has_pins && folio_maybe_dma_pinned(folio))
+	/*
+	 * GUP-fast pins in the counter that has just been raised. Either its pin came first
+	 * and shows here, or it came second and GUP-fast sees that write_protect_seq is odd.
+	 */
+	if (mm_has_pins && folio_maybe_dma_pinned(folio)) {
+		folio_ref_dec(folio);
 		return false;
+	}
 
 	/* Whoever else maps or unmaps an exclusive page does so under the lock of its PTE. */
 	VM_WARN_ON_FOLIO(folio_mapcount(folio) != 1, folio);
-	folio_get(folio);
 	ClearPageAnonExclusive(&folio->page);
 	atomic_set(&folio->_mapcount, 1);
 	return true;
@@ -86,7 +91,7 @@ static noinline unsigned long copy_small_run(struct mm_struct *dst_mm,
 					     pte_t *src_ptep, unsigned long addr,
 					     unsigned long max_nr)
 {
-	/* A first pin that comes later is one that write_protect_seq turns back. */
+	/* After the caller's barrier, write_protect_seq turns back a first pin that this misses. */
 	if (mm_flags_test(MMF_HAS_PINNED, src_vma->vm_mm))
 		return copy_small(dst_mm, src_vma, dst_ptep, src_ptep, addr, max_nr, true);
 
@@ -141,6 +146,12 @@ unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_st
 	unsigned long done = 0, nr;
 
 	VM_WARN_ON_ONCE(!(raw_read_seqcount(&src_vma->vm_mm->write_protect_seq) & 1));
+
+	/*
+	 * Order the write to write_protect_seq before the reads of MMF_HAS_PINNED. GUP-fast
+	 * sets that flag, passes the barrier in try_grab_folio_fast(), and reads the count.
+	 */
+	smp_mb__after_spinlock();
 
 	do {
 		unsigned long at = addr + done * PAGE_SIZE;
