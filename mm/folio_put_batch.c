@@ -30,8 +30,13 @@ unsigned int release_bulk_min_pages __read_mostly = 4;
 
 /*
  * Delete the first folio and those after it that are on the same list, and
- * return how many. They have no references and are not mapped, so under the
- * lruvec lock nobody else changes their flags, not even their generation.
+ * return how many.
+ *
+ * Plain stores do for their flags. A PFN walker takes a reference before it
+ * isolates, locks or marks a folio, and MGLRU changes a generation only under the
+ * lruvec lock or that of an entry that maps the folio. Dropping the last reference
+ * was a full barrier, so all earlier changes show here. Only memory_failure() sets
+ * a flag regardless, and it races with __folio_clear_lru_flags() in the same way.
  */
 static unsigned int lruvec_del_run(struct lruvec *lruvec, struct folio **folios,
 				   unsigned int max_nr)
@@ -108,6 +113,7 @@ static void uncharge_folios(struct folio **folios, unsigned int nr)
 
 static void release_zone_folios(struct folio **folios, unsigned int nr)
 {
+	/* Until they are off their lists, reclaim skips them as folio_try_get() fails. */
 	for (unsigned int i = 0; i < nr; i += FOLIOS_PER_HOLD)
 		lru_del_folios(folios + i, min(nr - i, FOLIOS_PER_HOLD));
 

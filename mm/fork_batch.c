@@ -41,7 +41,10 @@ static __always_inline bool share_folio(struct folio *folio, bool mm_has_pins)
 		return false;
 	}
 
-	/* Whoever else maps or unmaps an exclusive page does so under the lock of its PTE. */
+	/*
+	 * Whoever else maps or unmaps an exclusive page does so under the lock of its PTE. The
+	 * atomic_inc() that the store replaces orders nothing, so no barrier is lost.
+	 */
 	VM_WARN_ON_FOLIO(folio_mapcount(folio) != 1, folio);
 	ClearPageAnonExclusive(&folio->page);
 	atomic_set(&folio->_mapcount, 1);
@@ -52,7 +55,10 @@ static __always_inline bool share_folio(struct folio *folio, bool mm_has_pins)
 static __always_inline pte_t write_protect(struct mm_struct *mm, unsigned long addr, pte_t *ptep,
 					   pte_t pte)
 {
-	/* The hardware has no bit left to set, so a plain store loses none. */
+	/*
+	 * The hardware has no bit left to set and software needs the table's lock, so a plain
+	 * store loses none. The fork's TLB flush orders it before the child runs.
+	 */
 	if (IS_ENABLED(CONFIG_ARCH_HAS_PLAIN_WRPROTECT) && pte_dirty(pte) && pte_young(pte))
 		set_ptes(mm, addr, ptep, pte_wrprotect(pte), 1);
 	else
@@ -149,7 +155,7 @@ unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_st
 
 	/*
 	 * Order the write to write_protect_seq before the reads of MMF_HAS_PINNED. GUP-fast
-	 * sets that flag, passes the barrier in try_grab_folio_fast(), and reads the count.
+	 * sets the flag and reads the sequence, with the barrier of try_grab_folio_fast() between.
 	 */
 	smp_mb__after_spinlock();
 

@@ -25,7 +25,10 @@ unsigned long __meminit fresh_block_pages(unsigned long pfn, unsigned long nr_pa
 	return nr_pages;
 }
 
-/* Leave the struct pages of a block as __free_fresh_block() expects them. */
+/*
+ * Leave the struct pages of a block as __free_fresh_block() expects them. The zone lock
+ * publishes these plain stores. __free_pages_core() has no barrier between its own either.
+ */
 void __meminit prepare_fresh_block(struct page *first)
 {
 	/* A page that a balloon has kept offline may be poisoned by now, and stays so. */

@@ -3,6 +3,9 @@
  * Neighbouring struct pages start out alike, but for a list head that points to
  * itself. So once the usual code has set up the first of a run, write the others
  * from it, without working out their zone, node and state again.
+ *
+ * The stores are plain and in no order. PFN walkers do not run yet at boot, and
+ * later skip a section until it is marked online, which comes after these.
  */
 #include <linux/mm_parallel.h>
 #include <linux/unroll.h>

@@ -75,7 +75,11 @@ static __always_inline void unmapped_end(struct unmapped *unmapped, struct folio
 /* Returns true if that was its last mapping. */
 static __always_inline bool unmap_small_folio(struct folio *folio, bool anon)
 {
-	/* Whoever maps an exclusive page again does so under the lock of this PTE. */
+	/*
+	 * Whoever maps an exclusive page again does so under the lock of this PTE. The store is no
+	 * barrier, but one who sees it early cannot free or move the folio: the gather has its
+	 * reference until after the unlock and the TLB flush.
+	 */
 	if (anon && flags_of(folio) & BIT(PG_anon_exclusive) && !atomic_read(&folio->_mapcount)) {
 		atomic_set(&folio->_mapcount, -1);
 		return true;
@@ -111,7 +115,7 @@ static __always_inline bool clear_file_ptes(struct mmu_gather *tlb, struct vm_ar
 
 	arch_check_zapped_pte(vma, pte);
 
-	/* To shmem, being dirty is only the flag. */
+	/* To shmem, being dirty is only the flag. noop_dirty_folio() too tests it unordered. */
 	if (pte_dirty(pte) && (!folio_test_swapbacked(folio) || !folio_test_dirty(folio) ||
 			       folio_test_reclaim(folio)))
 		folio_mark_dirty(folio);
@@ -186,7 +190,10 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 			arch_check_zapped_pte(vma, pte);
 			if (!unmap_small_folio(folio, true)) {
 				still_mapped++;
-				/* Nothing uses the TLB entries of an mm that has exited. */
+				/*
+				 * Nothing uses the TLB entries of an mm that has exited. The put
+				 * is a full barrier, so whoever reuses the page finds it unmapped.
+				 */
 				if (full) {
 					folio_put(folio);
 					continue;
@@ -203,6 +210,7 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 
 	if (anon)
 		*nr_unmapped += nr - still_mapped;
+	/* The gather flushes nothing within the loop, so it can learn of the range this late. */
 	if (nr)
 		tlb_remove_tlb_entries(tlb, ptep, nr, addr);
 	batch->nr = entry - batch->encoded_pages;

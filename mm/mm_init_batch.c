@@ -93,6 +93,7 @@ static bool __init block_is_movable(struct page *page)
  *
  * A block of this order has no buddy to merge with, and nothing scans the zone
  * yet. So it can be marked as free, and linked to others, without the zone lock.
+ * Releasing that lock after the splice publishes the struct pages.
  */
 void __init deferred_free_blocks(struct zone *zone, unsigned long pfn,
 				 unsigned long nr_pages, struct deferred_blocks *held)

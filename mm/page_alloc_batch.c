@@ -7,6 +7,8 @@
  * instead of one order at a time under it.
  *
  * From being prepared until it is on a list, a block has its order in ->private.
+ * No lock is needed for that or for merging: such a block has no reference and is
+ * not PageBuddy(), so PFN walkers and the freeing of its buddy leave it alone.
  */
 
 #include <linux/unroll.h>
@@ -74,7 +76,10 @@ static __always_inline void clear_tails(struct page *page, const int nr)
 		clear_tail(page + i);
 }
 
-/* Stops before a bad page, which is left for __free_pages_prepare() to report. */
+/*
+ * Stops before a bad page, which is left for __free_pages_prepare() to report. The order of
+ * the tails does not matter, as no PFN walker can get a reference to them or to their head.
+ */
 unsigned int __prepare_tails(struct page *head, unsigned int order)
 {
 	unsigned long compound_info = head[1].compound_info;
@@ -180,6 +185,7 @@ static noinline unsigned int fill_pcp(struct per_cpu_pages *pcp, struct folio **
 		struct page *page = &blocks[i]->page;
 		unsigned long pfn = page_to_pfn(page);
 
+		/* The type may be stale. Draining the list reads it again, under the zone lock. */
 		if (pageblock_start_pfn(pfn) != pageblock) {
 			int mt = get_pfnblock_migratetype(page, pfn);
 
@@ -335,6 +341,7 @@ static __always_inline bool free_in_pageblock(struct zone *zone, struct page **p
 	return false;
 }
 
+/* Comes before the zone is unlocked. Until then, watermark checks see too few free pages. */
 static void count_freed(struct zone *zone, int nr_pages)
 {
 	account_freepages(zone, nr_pages, MIGRATE_MOVABLE);

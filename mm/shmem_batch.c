@@ -15,7 +15,10 @@
 /* The small folios of one node of the XArray. */
 #define BATCH_SIZE	64
 
-/* While it is locked, a folio stays at its index, and an unmapped one stays so. */
+/*
+ * While it is locked, a folio stays at its index, and an unmapped one stays so.
+ * folio_try_get() is a full barrier before the slot is read again.
+ */
 static bool lock_if_easy(struct xa_state *xas, struct folio *folio,
 			 struct address_space *mapping, pgoff_t start, pgoff_t end)
 {
@@ -64,7 +67,11 @@ static unsigned int lock_folios(struct address_space *mapping, pgoff_t *start, p
 	return nr;
 }
 
-/* Empty a range that is full of locked folios, with a store for each aligned block. */
+/*
+ * Empty a range that is full of locked folios, with a store for each aligned block.
+ * Storing NULL clears the marks too. A lookup that has just found one of the folios
+ * waits for its lock, and then sees that it has no mapping.
+ */
 static void erase_range(struct address_space *mapping, pgoff_t index, pgoff_t end)
 {
 	mapping->nrpages -= end - index;
@@ -100,6 +107,7 @@ static void erase_folios(struct address_space *mapping, struct folio **folios, u
 	xa_unlock_irq(&mapping->i_pages);
 }
 
+/* The folios' locks keep them in the cache and in their memcg, so this needs no other. */
 static void unaccount_folios(struct folio **folios, unsigned int nr)
 {
 	for (unsigned int first = 0, i; first < nr; first = i) {
@@ -128,6 +136,10 @@ static void put_folios(struct folio **folios, unsigned int nr)
 		struct folio *folio = folios[i];
 
 		folio_clear_dirty(folio);
+		/*
+		 * This is outside the XArray's lock, and folio_unlock() publishes it. Until
+		 * then the caller keeps the inode, for those who look without either lock.
+		 */
 		folio->mapping = NULL;
 		folio_unlock(folio);
 		if (folio_ref_sub_and_test(folio, folio_nr_pages(folio) + 1)) {

@@ -75,11 +75,15 @@ static void unpin_range(struct unpin_range *range, bool make_dirty, struct unpin
 			done->nid = page_to_nid(page);
 		}
 
-		/* If the pin is all that is left of a page, nobody will read it again. */
+		/*
+		 * If the pin is all that is left of a page, nobody will read it again. Whatever
+		 * could map or look it up would hold a reference, so this needs no barrier.
+		 */
 		if (make_dirty && !folio_test_dirty(folio) &&
 		    folio_ref_count(folio) != GUP_PIN_COUNTING_BIAS)
 			set_page_dirty_lock(page);
 
+		/* This is a full barrier, so the dirty flag shows before the pin is gone. */
 		if (folio_ref_sub_and_test(folio, GUP_PIN_COUNTING_BIAS))
 			done->dead[done->nr_dead++] = folio;
 		done->nr_pins++;
