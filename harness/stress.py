@@ -4,12 +4,11 @@ import hashlib
 import os
 import random
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import bases, guest, kernel, programs, series, tree
-from .common import BUILD, ROOT, Failure, make, output, positive_option, selected, step
+from . import bases, guest, kcsan, kernel, programs, tree
+from .common import BUILD, ROOT, Failure, make, positive_option, selected, step
 
 # All of the first lies below 4 GiB, which puts the movable zone on the second.
 NODES = [guest.Node(cpus=2, mib=2048), guest.Node(cpus=2, mib=2560)]
@@ -22,7 +21,8 @@ LAZY = "none" if "lazy-preemption" in bases.CURRENT.lacks else "lazy"
 GUESTS = {
     "full": ("debug", "preempt=full"),
     "lazy": ("debug", f"preempt={LAZY} init_on_free=1"),
-    "races": ("races", "kcsan.early_enable=1"),
+    "races": ("races", "preempt=full kcsan.early_enable=1"),
+    "rt": ("rt", "kcsan.early_enable=1"),
 }
 
 # The shortest that the kernel accepts: 3 s for RCU, and 2 s for a soft lockup.
@@ -31,31 +31,11 @@ SHORT_TIMEOUTS = "rcupdate.rcu_cpu_stall_timeout=3 watchdog_thresh=1"
 # A stall ends the guest at once, with a list of its tasks and timers. 6.12 has no panic_sys_info=.
 EXPLAIN_STALLS = "sysctl.kernel.panic_on_rcu_stall=1 panic_print=0x5"
 
-# Reclaim reads folio->mapping under RCU alone. Stock's page_cache_delete() races with it likewise.
-INHERITED_RACES = {"data-race in __shmem_truncate_batched / folio_mapping"}
-
 # A run that is cut short loses no more than one piece.
 PIECE_SECONDS = 600
 MAX_SEED = 10**6
 JOURNALS = BUILD / "stress"
 SCRIPT = ROOT / "harness/programs/stress.sh"
-
-
-def our_functions(built: Path) -> set[str]:
-    objects = [path for name in series.our_files()
-               if name.endswith(".c") and (path := (built / name).with_suffix(".o")).exists()]
-    return set(re.findall(r" [tT] (\w+)", output(["nm", *objects])))
-
-
-def our_races(ours: set[str], console: str) -> Iterator[str]:
-    """KCSAN's reports in which a function of ours does more than READ_ONCE(). Stock has others."""
-    for report in console.split("BUG: KCSAN: ")[1:]:
-        title = report.splitlines()[0]
-        sides = Counter(re.findall(r"\w+", title))
-        if title.startswith("data-race"):
-            sides -= Counter(re.findall(r"\] read \(marked\) to .*\n.*\] +(\w+)", report))
-        if ours & set(sides) and title not in INHERITED_RACES:
-            yield title
 
 
 def run(name: str, seed: int, seconds: int) -> str:
@@ -64,7 +44,7 @@ def run(name: str, seed: int, seconds: int) -> str:
     step(f"Stressing the {config} kernel ({name}) for {seconds} s with seed {seed}")
     # A scheduler that throttles tasks inside the kernel deadlocks with PREEMPT_RT: the timer
     # that would let one run again can wait behind a lock that it holds.
-    quotas = config != "races" or "task-throttling" not in bases.CURRENT.lacks
+    quotas = config != "rt" or "task-throttling" not in bases.CURRENT.lacks
     job = (f"SEED={seed} DURATION={seconds} QUOTAS={str(quotas).lower()}\n"
            + guest.SWAP + guest.DISK + guest.VFIO
            + (guest.SOFT_ROCE + guest.VDPA if config == "debug" else "") + SCRIPT.read_text())
@@ -75,13 +55,14 @@ def run(name: str, seed: int, seconds: int) -> str:
                       tolerated="BUG: KCSAN")
     try:
         result = guest.run(boot)
-        if config == "races" and "kcsan: enabled early" not in result.console:
+        if "kcsan" in cmdline and "kcsan: enabled early" not in result.console:
             raise boot.failure("ran with KCSAN off")
-        for race in our_races(our_functions(built), result.console):
+        for race in kcsan.our_races(kcsan.our_functions(), result.console):
             raise boot.failure(f"warned: {race}")
-        for job in ("unmap", "fork"):
-            if not re.search(rf"^{job}_parallel [1-9]", result.output, re.M):
-                raise boot.failure(f"had no parallel {job}")
+        for job in ("unmap", "populate", "fork"):
+            helped = re.search(rf"^{job}_parallel [1-9]", result.output, re.M)
+            if bool(helped) == (config == "rt"):
+                raise boot.failure(f"had {'a' if helped else 'no'} parallel {job}")
     except Failure as failure:
         raise Failure(f"{failure}\n"
                       f"To repeat it: {make('stress')} ONLY={name} SEED={seed} "

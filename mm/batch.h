@@ -43,7 +43,10 @@ static inline bool folios_share_stats(const struct folio *a, const struct folio 
 	return folio_memcg_data(a) == folio_memcg_data(b) && folio_nid(a) == folio_nid(b);
 }
 
-/* Add @nr pages, or take them away, in the counters of the list that @folio is on. */
+/*
+ * Add @nr pages, or take them away, in the counters of the list that @folio is on. The
+ * caller holds the lruvec lock, and no entry maps @folio, so its generation is stable.
+ */
 static inline void lruvec_count_pages(struct lruvec *lruvec, struct folio *folio, long nr)
 {
 	enum lru_list lru = folio_lru_list(folio);

@@ -149,7 +149,7 @@ void new_folios_mark(struct new_folios *new, unsigned long flags, unsigned int n
 	for (unsigned int i = 0; i < new->nr; i++)
 		new->folios[i]->flags.f |= flags;
 
-	/* As in __folio_mark_uptodate(), the zeroes come before whatever publishes them. */
+	/* The zeroes and the flags come before the entry or the slot that publishes a folio. */
 	smp_wmb();
 }
 
@@ -189,14 +189,18 @@ static void add_run_to_lru(struct folio **folios, unsigned int nr, unsigned int 
 	if (!folio_test_unevictable(first))
 		list_splice_tail(&others, &first->lru);
 
-	/* Whoever finds a folio in the page cache can wait for it, which sets a flag. */
+	/*
+	 * Whoever finds a folio in the page cache can wait for it, which sets a flag. PFN
+	 * walkers mark an anonymous one only once they see PG_lru, so one store does for
+	 * that. Whoever isolates a folio then waits for the lruvec lock.
+	 */
 	flags = BIT(PG_lru) | (READ_ONCE(first->flags.f) &
 			       (LRU_GEN_MASK | BIT(PG_unevictable) | BIT(PG_mlocked)));
 	for (struct folio **folio = folios; folio < end; folio += stride) {
 		if (in_cache)
 			set_mask_bits(&(*folio)->flags.f, 0, flags);
 		else
-			(*folio)->flags.f |= flags;
+			WRITE_ONCE((*folio)->flags.f, (*folio)->flags.f | flags);
 		trace_mm_lru_insertion(*folio);
 	}
 

@@ -76,6 +76,10 @@ static struct new_folios *alloc_anon(struct gup_range *range)
 	return new;
 }
 
+/*
+ * As in a single fault, no barrier follows these stores. An rmap walk takes the
+ * table's lock, and GUP-fast needs only the flags, which new_folios_mark() has ordered.
+ */
 static void add_anon_rmaps(struct gup_range *range, struct new_folios *new)
 {
 	void *mapping = (void *)range->vma->anon_vma + FOLIO_MAPPING_ANON;
@@ -165,6 +169,10 @@ static void set_new_ptes(struct gup_range *range, struct new_folios *new, pte_t 
 	}
 }
 
+/*
+ * The entries are set, so GUP-fast may be adding references too. A fork, KSM and
+ * migration test for pins under the table's lock, which is still held.
+ */
 static void grab_new_folios(struct gup_range *range, struct new_folios *new)
 {
 	int refs = range->flags & FOLL_PIN ? GUP_PIN_COUNTING_BIAS : 1;

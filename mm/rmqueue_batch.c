@@ -166,6 +166,7 @@ unsigned int alloc_more_folios_noprof(struct folio **folios, unsigned int nr, un
 	if (bulk_take_from_pcp(&bulk))
 		bulk_take_from_buddy(&bulk);
 
+	/* The blocks are off the lists and have no references, so PFN walkers leave them alone. */
 	nr = 1;
 	list_for_each_entry_safe(block, next, &bulk.blocks, pcp_list) {
 		unsigned int order = page_private(block);

@@ -42,6 +42,7 @@ static void add_to_cache(struct address_space *mapping, pgoff_t index, struct ne
 	unsigned int nr = 0, nr_prepared = new->nr;
 	pgoff_t taken = index;
 
+	/* xas_store() is a release, so a lookup finds these set and the folio locked. */
 	for (unsigned int i = 0; i < new->nr; i++) {
 		folio_ref_inc(new->folios[i]);
 		new->folios[i]->mapping = mapping;
@@ -70,6 +71,7 @@ static void add_to_cache(struct address_space *mapping, pgoff_t index, struct ne
 		folio_unlock(folio);
 	}
 
+	/* The folios' locks keep them in the cache until they are counted. */
 	new_folios_add_stat(new, NR_FILE_PAGES);
 	new_folios_add_stat(new, NR_SHMEM);
 }
@@ -123,7 +125,10 @@ struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsi
 	} else {
 		shmem_recalc_inode(inode, nr, 0);
 
-		/* A truncation may have passed before they were there. */
+		/*
+		 * A truncation may have passed before they were there. As for a single
+		 * folio, the XArray's lock and the inode's come before this read of the size.
+		 */
 		if (zeroed && index + nr > shmem_size_in_pages(inode))
 			new->nr = 0;
 	}

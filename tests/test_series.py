@@ -123,7 +123,7 @@ def enabled(path):
     ("splitter", "deferred-init, splitter"),
     (" Freeing, deferred-init", "deferred-init, freeing"),
     ("unmap", "deferred-init, freeing, splitter, unmap"),
-    ("taking", "freeing, taking"),
+    ("taking", "freeing, limits, taking"),
 ])
 def test_some_series_and_later_the_rest(users_tree, asked, applied):
     assert f": {applied}, guard\n" in make_apply(users_tree, f"SERIES={asked}").stderr
@@ -228,8 +228,8 @@ def test_git_am_takes_the_patches(users_tree, exported, tmp_path):
 
 
 @pytest.mark.parametrize("name, needs", [
-    ("deferred-init", 0), ("freeing", 0), ("splitter", 1), ("unmap", 3), ("populate", 4),
-    ("boot", 5), ("taking", 1), ("pinning", 7), ("fork", 8)])
+    ("deferred-init", 0), ("freeing", 0), ("limits", 0), ("splitter", 1), ("unmap", 3),
+    ("populate", 5), ("boot", 6), ("taking", 2), ("pinning", 8), ("fork", 9)])
 def test_a_series_applies_on_what_its_cover_letter_names(users_tree, exported, name, needs):
     letter, = exported.glob(f"?-{name}/cover-letter.txt")
     named = letter.read_text().partition("This series applies to Linux")[2]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import stress
+from harness import kcsan, stress
 from harness.common import Failure
 
 
@@ -52,14 +52,26 @@ def test_a_run_resumes_at_the_piece_that_did_not_pass(monkeypatch, tmp_path):
     ("data-race", ("write", "__shmem_truncate_batched"), ("read", "folio_mapping"), False),
     ("data-race", ("read (marked)", "ours.isra.0"), ("write", "theirs"), False),
     ("data-race", ("write", "theirs"), ("read", "theirs"), False),
+    ("data-race", ("write", "zap_pte_range ours"), ("read", "zap_pte_range ours"), True),
+    ("data-race", ("write", "theirs"), ("read", "theirs theirs.part.0 ours.isra.0"), True),
+    ("data-race", ("write", "theirs asm_sysvec_call_function ours"), ("read", "theirs"), False),
+    ("data-race", ("write", "theirs ours asm_sysvec_call_function"), ("read", "theirs"), True),
 ])
 def test_which_races_are_ours(kind, first, second, counts):
-    title = f"{kind} in {first[1]} / {second[1]}"
+    title = f"{kind} in {first[1].split()[0]} / {second[1].split()[0]}"
     lines = [f"BUG: KCSAN: {title}"]
-    for access, function in (first, second):
+    for access, stack in (first, second):
         lines += ["", f"{access} to 0xffffea0000001008 of 8 bytes by task 9 on cpu 1:",
-                  f" {function}+0x10/0x80", " ours+0x20/0x80"]
+                  *(f" {function}+0x10/0x80" for function in (*stack.split(), "kthread"))]
+    lines += ["", "Reported by Kernel Concurrency Sanitizer on:", "Workqueue: padata_mt ours"]
     console = "".join(f"[   12.500000] {line}\n" for line in lines)
 
-    found = stress.our_races({"ours", "__shmem_truncate_batched"}, console * 2)
+    found = kcsan.our_races({"ours", "__shmem_truncate_batched"}, console * 2)
     assert list(found) == [title] * 2 * counts
+
+
+def test_our_functions_are_known(debug_kernel):
+    ours = kcsan.our_functions()
+    assert {"unmap_chunk", "alloc_more_folios_noprof", "sched_helper_lift", "batch_pages_handler",
+            "zap_is_batched"} <= ours
+    assert not {"zap_pte_range", "folio_put", "copy_pte_range", "__get_user_pages"} & ours

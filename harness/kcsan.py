@@ -1,0 +1,39 @@
+"""Tell which of KCSAN's reports are ours. Stock has many of its own."""
+
+import re
+from collections.abc import Iterator
+
+from . import series, tree
+
+# Races that stock has too, by their titles.
+INHERITED = {
+    # Reclaim reads folio->mapping under RCU alone, which page_cache_delete() clears likewise.
+    "data-race in __shmem_truncate_batched / folio_mapping",
+}
+
+# What an interrupt has interrupted is on its stack, and has no part in its race.
+INTERRUPT = re.compile(r"asm_(sysvec_|common_interrupt)|handle_softirqs")
+
+
+def our_functions() -> set[str]:
+    """From the source, as some of our files are included in upstream's."""
+    text = "".join((tree.patched() / name).read_text() for name in series.our_files()
+                   if name.endswith((".c", ".h")) and not re.search("^tools/|/tests/", name))
+    return set(re.findall(r"^(?:\w[^(\n]*[ *])?([a-z_]\w*)\([^;{]*\)\n\{", text, re.M))
+
+
+def accesses(report: str) -> Iterator[tuple[str, list[str]]]:
+    """The kind of each access, and the functions on its stack."""
+    for kind, stack in re.findall(r"\] (.*) to 0x\w+ of .*\n((?:.*\] +[\w.]+\+0x.*\n)*)", report):
+        yield kind, re.findall(r"\] +(\w+)[\w.]*\+0x", INTERRUPT.split(stack)[0])
+
+
+def our_races(ours: set[str], console: str) -> Iterator[str]:
+    """Those with a function of ours on either stack, unless that side only does READ_ONCE()."""
+    for report in console.split("BUG: KCSAN: ")[1:]:
+        title = report.splitlines()[0]
+        if title not in INHERITED and any(
+                ours & set(stack) and not (title.startswith("data-race") and
+                                           kind.endswith("read (marked)"))
+                for kind, stack in accesses(report)):
+            yield title
