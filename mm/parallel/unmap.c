@@ -23,6 +23,7 @@
 #include <linux/hash.h>
 #include <linux/memory_hotplug.h>
 #include <linux/mempool.h>
+#include <linux/mm.h>
 #include <linux/mm_inline.h>
 #include <linux/slab.h>
 #include <linux/swap.h>
