@@ -12,6 +12,13 @@ export LC_ALL=C
 me=${0##*/}
 HEADER=format,benchmark,subject,kernel,threads,run,ms,cpu_ms
 
+# For awk: where a value of the threads column goes in a table. The first is the baseline.
+RANK='function rank_of(threads) {
+	if (threads ~ /^off/)
+		return substr(threads, 5) - 1e5
+	return threads == "stock" ? -3e5 : threads == "control" ? -2e5 : threads + 0 ? threads : 1e6
+}'
+
 usage() {
 	cat <<EOF
 Usage: $me [OPTION]... BZIMAGE
@@ -26,7 +33,8 @@ mean. From two runs on it has a 95% confidence interval, and reads "no differenc
 if that spans 1. Guests are compared round by round, in an order that rotates.
 
   --threads LIST    threads per node, or percentages of a node's CPUs such as
-                    50%; 0 is automatic (default: "1 2")
+                    50%; 0 is automatic, and off is mm_parallel=off
+                    (default: "1 2")
   --repeats N       rounds, with one boot of each (default: 10)
   --nodes N         nodes that share the CPUs and the memory (default: 1)
   --cpus N          CPUs in all (default: 2)
@@ -54,6 +62,11 @@ report prints each node's time, and then the table with means. A FILE is a kerne
 log from dmesg, the journal, syslog or a console, with any number of boots, or a
 CSV file from this script or the teardown benchmark. It may be gzipped, and - is
 standard input. --csv adds the results to its file, and the table covers all of it.
+A log may be quoted and wrapped, as in a mail. Lines that cannot be read are listed.
+
+A boot counts under the settings that the kernel took, and any that it refused are
+named. One with mm_parallel=off is in the row "off", or "off/N" if it also has
+deferred_init_threads=N. That row is the baseline, unless there is a "stock" one.
 
 plot draws speed-up against threads as a .svg or .png file, with 0 as "auto".
 
@@ -99,35 +112,223 @@ parse_threads() {
 			word=$(number "--threads percentage" "${word%\%}" 1 100)
 			word=$(((word * $1 + 99) / 100))
 		fi
-		word=$(number --threads "$word" 0 65536)
+		[[ $word == off ]] || word=$(number --threads "$word" 0 65536)
 		[[ " ${counts[*]} " == *" $word "* ]] || counts+=("$word")
 	done
 }
 
-# Turn a kernel log into rows. Whatever precedes a message on its line is ignored,
-# but for the kernel's own timestamp.
-log_rows() {
-	NAME=$1 awk '
-	# In seconds, or "".
-	function timestamp(before,   time, part) {
-		if (match($0, /"_SOURCE_(MONOTONIC|BOOTTIME)_TIMESTAMP" *: *"[0-9]+/)) {
-			time = substr($0, RSTART, RLENGTH)
-			sub(/.*"/, "", time)
-			return time / 1e6
+# The kernel parameter for one of $counts.
+parameter() {
+	[[ $1 == off ]] && echo mm_parallel=off || echo "deferred_init_threads=$1"
+}
+
+# Find our messages in a kernel log, wherever their lines are broken. Print three
+# fields for each, with tabs between them: its kind, what precedes it without
+# spaces, and its values. A break in the command line becomes \001.
+messages() {
+	NAME=$1 awk -v OFS='\t' '
+	# A pattern for this text with a break anywhere. # is a number, % a name and @ a path.
+	function breakable(text,   i, c, pattern) {
+		for (i = 1; i <= length(text); i++) {
+			c = substr(text, i, 1)
+			pattern = pattern (c ~ /[(|)+]/ ? c : c == " " ? "[ \n]+" : \
+					   c == "#" ? "[0-9][0-9\n]*" : \
+					   c == "%" ? "[a-z_][a-z_\n]*" : \
+					   c == "@" ? "([-+./_0-9A-Za-z]\n?)+" : c "\n?")
 		}
-		if (before ~ /"msg": *"$/)
-			return json_time
+		return pattern
+	}
+
+	function squeezed(text) {
+		gsub(/[ \n]+/, "", text)
+		return text
+	}
+
+	# Does "body" start with this? If so, set "said" to that part and "rest" to the other.
+	function says(text) {
+		if (!(text in compiled))
+			compiled[text] = "^" breakable(text)
+		if (!match(body, compiled[text]))
+			return 0
+		said = substr(body, 1, RLENGTH)
+		rest = substr(body, RLENGTH + 1)
+		return 1
+	}
+
+	# The same for a whole message, which is then printed with its numbers.
+	function copied(kind, text) {
+		if (!says(text) || said !~ /\n$/ && rest ~ /^[a-z]/)
+			return 0
+		said = squeezed(said)
+		gsub(/[^0-9]+/, " ", said)
+		print kind, before, said
+		return 1
+	}
+
+	function release(   text) {
+		says("Linux version ")
+		if (!match(rest, /^[^ (:]+[ \n]+\(/))
+			match(rest, /^[^ \n]+/)
+		text = substr(rest, 1, RLENGTH)
+		gsub(/[^-+.~_0-9A-Za-z]/, "", text)
+		return text
+	}
+
+	# Nothing marks its end, so it runs up to whatever looks like another message.
+	function command_line(   text) {
+		text = rest
+		if (before ~ /"(MESSAGE|msg)":"$/) {
+			match(text, /^([^"\\]|\\\n?.)*/)
+			text = substr(text, 1, RLENGTH)
+			gsub(/\\\n?"/, "\"", text)
+			gsub(/\\\n?\\/, "\\", text)
+		}
+		if (match(text, /[^="!]\n([A-Z][a-z]+|[^ =\n]+:)[ \n]|.\[[ \n]*[0-9]+[.,][0-9]/))
+			text = substr(text, 1, RSTART)
+		if (match(text, /[ \n]\\[ \n]/))
+			text = substr(text, 1, RSTART + 1)
+		sub(/[ \n]+$/, "", text)
+		gsub(/\n/, "\001", text)
+		return text
+	}
+
+	# The phases of a line that is cut short do not add up to its total.
+	function copied_phases(   text, word, n, i, sum) {
+		if (!says("memory init: # us(, % #)+"))
+			return 0
+		# Digits at the start of the next line may or may not be part of it.
+		do {
+			text = said
+			gsub(/\n/, "", text)
+			sub(/^[^0-9]*/, "", text)
+			gsub(/[0-9]+/, " & ", text)
+			gsub(/us *,|,/, " ", text)
+			n = split(text, word, " ")
+			sum = 0
+			for (i = 3; i <= n; i += 2)
+				sum += word[i]
+			if (n % 2 && sum == word[1] + 0) {
+				print "phases", before, text
+				return 1
+			}
+		} while (sub(/\n[0-9]*$/, "", said))
+		return 0
+	}
+
+	function copied_refusal(name) {
+		if (!says(name ": ignoring ") ||
+		    !match(rest = squeezed(rest), /^\\?".*",which/))
+			return 0
+		sub(/^\\?"/, "", rest)
+		sub(/\\?",which.*/, "", rest)
+		print "refused", before, name "=" rest
+		return 1
+	}
+
+	function understood() {
+		if (says("Linux version #"))
+			print "version", before, release()
+		else if (says("Kernel command line:"))
+			print "cmdline", before, command_line()
+		else if (says("mm_parallel: (on|off)"))
+			print "switch", before, squeezed(said) ~ /off$/
+		else
+			# Of the two wordings in ms, the first dates from 5.8. The second is
+			# that of 4.2 to 5.7, and of RHEL 7.
+			return copied("ms", "node # deferred pages initialised in #ms") ||
+			       copied("ms", "node # initialised, # pages in #ms") ||
+			       copied("us", "node # deferred init: # pages, # threads, # us") ||
+			       copied("init", "Run @ as init process") ||
+			       copied("freed", "Freeing unused kernel") ||
+			       copied("clamped", "deferred_init_threads: more than node # " \
+						 "can use, clamped to #") ||
+			       copied_refusal("deferred_init_threads") ||
+			       copied_refusal("mm_parallel") || copied_phases()
+		return 1
+	}
+
+	# Earlier lines count only if they end as the prefix of a message does.
+	function prefix(text,   all) {
+		all = squeezed(text)
+		if (all !~ /([];"]|kernel:|[-+][0-9][0-9]:?[0-9][0-9])$/) {
+			sub(/.*\n/, "", text)
+			all = squeezed(text)
+		}
+		return length(all) > 200 ? substr(all, length(all) - 199) : all
+	}
+
+	function scan(text,   head, journal_time) {
+		if (text !~ heads)
+			return
+		gsub(/\t/, " ", text)
+		head = squeezed(text)
+		if (match(head, /"_SOURCE_(MONOTONIC|BOOTTIME)_TIMESTAMP":"[0-9]+"/))
+			journal_time = substr(head, RSTART, RLENGTH)
+		while (match(text, heads)) {
+			head = substr(text, RSTART, RLENGTH)
+			before = substr(text, 1, RSTART - 1)
+			text = substr(text, RSTART + RLENGTH)
+			before = journal_time prefix(before)
+			body = head (match(text, heads) ? substr(text, 1, RSTART - 1) : text)
+			if (understood())
+				continue
+			gsub(/[^!-~]+/, " ", body)
+			sub(/ $/, "", body)
+			unread = unread "\n  " substr(body, 1, 160)
+			unreadable++
+		}
+	}
+
+	BEGIN {
+		heads = breakable("Linux version #|Kernel command line:|memory init:|" \
+				  "node # (deferred |initialis)|mm_parallel:|" \
+				  "deferred_init_threads:|Run (/|@ as init)|Freeing unused kernel")
+		heads = heads "|node [0-9]+ (defe?r?r?e?|init?i?a?l?i?)\n"
+		# How dmesg, /dev/kmsg, syslog and the journal start a line.
+		starts = "^ *(<[0-9]+>|\\[ *([0-9+]|[A-Z][a-z][a-z]|$)|[{]|\"time\":|kern *:|" \
+			 "[0-9]+,[0-9]+,[0-9]+,|[0-9]+-[0-9]+-[0-9]+T|" \
+			 "[A-Z][a-z][a-z] +[0-9]+ [0-9]+:)"
+	}
+	# dmesg --json --syslog runs each message on to the end of the log.
+	/^ *"msg": "/ { sub(/\\n.*/, "\"") }
+	# Lines without such a start are searched together, in pieces of a bounded size.
+	$0 ~ starts || length(lines) > (/^[A-Z][a-z]+ / ? 8192 : 65536) {
+		scan(lines)
+		lines = ""
+	}
+	{ lines = lines $0 "\n" }
+	END {
+		scan(lines)
+		if (NR)
+			print "end"
+		if (unreadable)
+			printf "%s: %d of its lines cannot be read, so figures may be missing or " \
+			       "too low:%s\n", ENVIRON["NAME"], unreadable, unread >"/dev/stderr"
+	}'
+}
+
+# log_rows NAME [THREADS]
+#
+# Turn what messages prints into rows. THREADS overrides what the log says.
+log_rows() {
+	NAME=$1 awk -F'\t' -v label="${2-}" '
+	# The time that the kernel gave a message, in seconds, or "".
+	function timestamp(before,   time, part) {
+		if (before ~ /^"_SOURCE_/ && split(before, part, "\""))
+			return part[4] / 1e6
+		if (match(before, /"time":[0-9.]+,/))
+			return substr(before, RSTART + 7, RLENGTH - 8) + 0
 		if (before ~ /^[0-9]+,[0-9]+,[0-9]+,[^;]*;/ && split(before, part, ","))
 			return part[3] / 1e6
 		if (match(before, /T[0-9:]+,[0-9]+/)) {
 			split(substr(before, RSTART + 1, RLENGTH - 1), part, /[:,]/)
 			time = part[1] * 3600 + part[2] * 60 + part[3] + part[4] / 1e6
-			if (/Linux version/)
+			if ($1 == "version")
 				power_on = time
 			return power_on == "" ? "" : (time - power_on + 86400) % 86400
 		}
 		time = ""
-		while (match(before, /\[ *[0-9]+[.,][0-9]+[] ]/)) {
+		while (match(before, /\[[0-9]+[.,][0-9]+[]<]/)) {
 			time = substr(before, RSTART + 1, RLENGTH - 2)
 			before = substr(before, RSTART + RLENGTH)
 			sub(/,/, ".", time)
@@ -136,34 +337,114 @@ log_rows() {
 		return time
 	}
 
-	# Does this line have the message? If so, set "word" and "stamp".
-	function says(message) {
-		if (!match($0, message))
+	function older_than(major, minor,   part) {
+		split(kernel, part, ".")
+		return kernel != "" && part[1] * 1000 + part[2] < major * 1000 + minor
+	}
+
+	# Does a parameter of ours go on after this break in the command line?
+	function goes_on(arg, rest,   whole) {
+		whole = arg rest
+		gsub(/["\001]/, "", whole)
+		gsub(/"/, "", arg)
+		if (whole !~ /^(deferred[-_]init[-_]threads=|mm[-_]parallel=|--( |$))/)
 			return 0
-		split(substr($0, RSTART), word, " ")
-		stamp = timestamp(substr($0, 1, RSTART - 1))
-		return 1
+		if (arg !~ /=/)
+			return arg != "--"
+		sub(/[ \001].*/, "", rest)
+		if (arg ~ /=[+oO]?$/ || rest == "%" || index(refused, arg rest "\""))
+			return rest !~ /=/
+		# A number by itself is a run level, unless more threads were asked for.
+		return rest ~ /^[0-9]+%?$/ &&
+		       worked + (clamp > 0) > substr(arg, index(arg, "=") + 1) + 0
 	}
 
-	# As the kernel reads it: the last value that is a number counts.
-	function requested(   arg, n, i, value) {
-		gsub(/\\?"/, "", cmdline)
-		n = split(cmdline, arg, " ")
-		for (i = 1; i <= n && arg[i] != "--"; i++)
-			if (arg[i] ~ /^deferred[-_]init[-_]threads=\+?[0-9]+$/)
-				value = substr(arg[i], index(arg[i], "=") + 1) + 0
-		return value > 65536 ? 65536 : value + 0
+	function refuse(arg) {
+		if (!index(refused, "\"" arg "\""))
+			refused = refused (refused == "" ? "" : " and ") "\"" arg "\""
 	}
 
-	function causes(   text, part) {
+	# Quotes may surround a parameter or its value. The last valid value counts.
+	function take(arg,   quoted, name, value) {
+		quoted = sub(/^"/, "", arg)
+		if (match(arg, /^[^=]+="/)) {
+			arg = substr(arg, 1, RLENGTH - 1) substr(arg, RLENGTH + 1)
+			quoted = 1
+		}
+		if (quoted)
+			sub(/"$/, "", arg)
+		name = arg
+		sub(/=.*/, "", name)
+		value = substr(arg, length(name) + 2)
+		gsub(/-/, "_", name)
+		if (name == "deferred_init_threads") {
+			# The kernel looks no further once a number overflows.
+			if (value ~ /^\+?[0-9]+$/ ||
+			    match(value, /^\+?[0-9]+/) && substr(value, 1, RLENGTH) + 0 >= 2 ^ 64)
+				requested = value + 0 > 65536 ? 65536 : value + 0
+			else
+				refuse(name "=" value)
+		} else if (name == "mm_parallel" && !switch_logged) {
+			# Only the first letters matter. 6.12 lacks "enable" and "disable".
+			value = tolower(value)
+			if (value ~ /^([yt1nf0]|o[nf])/ || value ~ /^[ed]/ && !older_than(6, 13))
+				off = value ~ /^([nf0d]|of)/
+			else
+				refuse(name "=" substr(arg, length(name) + 2))
+		}
+		return arg != "--"
+	}
+
+	# As the kernel does: quotes hide spaces, and whatever follows "--" is for init.
+	function read_cmdline(   i, c, arg, quoted) {
+		for (i = 1; i <= length(cmdline); i++) {
+			c = substr(cmdline, i, 1)
+			if (c == "\001" && (quoted || goes_on(arg, substr(cmdline, i + 1))))
+				continue
+			if (c == "\"")
+				quoted = !quoted
+			if (quoted || c != " " && c != "\001")
+				arg = arg c
+			else if (take(arg))
+				arg = ""
+			else
+				return
+		}
+		take(arg)
+	}
+
+	# The threads column of this boot. Says where the kernel did not do as it was told.
+	function setting(   name, text) {
+		if (!worked && !switch_logged)
+			return "stock"
+		requested = 0
+		read_cmdline()
+		if (cmdline == "" && !off && refused !~ /"deferred/)
+			requested = worked
+		name = !off ? requested : requested ? "off/" requested : "off"
+		text = "It ran with " (off ? "mm_parallel=off and " : "") \
+		       "deferred_init_threads=" requested (requested ? "" : " (automatic)") \
+		       (worked ? ", used up to " worked " threads on a node," : "") \
+		       " and counts in the row \"" name "\"."
+		if (refused ~ /"deferred[^"]*%"/)
+			text = text " The kernel takes only a whole number; a percentage is " \
+			       "for the --threads of this script."
+		if (refused != "")
+			complain("boot " boots ": the kernel refused " refused ". " text)
+		else if (clamp)
+			complain("boot " boots ": the kernel clamped the threads of a node to " \
+				 clamp ". " text)
+		return name
+	}
+
+	function causes(   text) {
 		if (!NR)
 			return "it is empty; reading the kernel log may need root"
 		if (kernel == "")
 			return "the start of a boot is not in it. The ring buffer may have " \
 			       "wrapped (try journalctl -k -b, or log_buf_len=4M), the console " \
 			       "may have been quiet, or it may not be a kernel log"
-		split(kernel, part, ".")
-		if (part[1] * 1000 + part[2] < 4002)
+		if (older_than(4, 2))
 			text = "\n  - the kernel is older than 4.2, and has no backport of it"
 		if (!reached_init)
 			text = text "\n  - the log ends too early in the boot" \
@@ -185,10 +466,17 @@ log_rows() {
 			order[++nodes] = node
 	}
 
-	function end_boot(   threads, run, i, node) {
+	# A row has the oldest format that can hold it.
+	function put(benchmark, subject, time) {
+		printf "%d,%s,%s,%s,%s,%s,%.3f,\n",
+		       threads ~ /^off/ ? 3 : benchmark == "memory-init" ? 2 : 1,
+		       benchmark, subject, kernel, threads, run, time
+	}
+
+	function end_boot(   i, node) {
 		boots++
 		if (nodes) {
-			threads = !worked ? "stock" : cmdline != "" ? requested() : worked
+			threads = label != "" ? label : setting()
 			# What tells this boot from others, in any copy of its log.
 			node = order[1]
 			run = node in us ? us[node] "-" ms[node] : first_stamp
@@ -196,18 +484,16 @@ log_rows() {
 				run = substr(ENVIRON["NONCE"], 1, 8) "-" boots
 			for (i = 1; i <= nodes; i++) {
 				node = order[i]
-				printf "1,deferred-init,node %d,%s,%s,%s,%.3f,\n", node, kernel,
-				       threads, run, node in us ? us[node] / 1e3 : ms[node]
+				put("deferred-init", "node " node,
+				    node in us ? us[node] / 1e3 : ms[node])
 			}
 			for (i = 1; i <= phases; i++)
-				printf "2,memory-init,%s,%s,%s,%s,%.3f,\n", phase[i], kernel,
-				       threads, run, phase_us[i] / 1e3
+				put("memory-init", phase[i], phase_us[i] / 1e3)
 			if (init_stamp != "")
-				printf "1,boot,,%s,%s,%s,%.3f,\n", kernel, threads, run,
-				       init_stamp * 1e3
+				put("boot", "", init_stamp * 1e3)
 			else
 				untimed++
-			if (kernel == "")
+			if (kernel == "" || worked && cmdline == "")
 				headless++
 			found++
 		} else if (kernel != "") {
@@ -216,7 +502,8 @@ log_rows() {
 		} else {
 			boots--
 		}
-		kernel = cmdline = first_stamp = init_stamp = ""
+		kernel = cmdline = refused = first_stamp = init_stamp = ""
+		off = switch_logged = clamp = 0
 		nodes = phases = worked = reached_init = ran_init = 0
 		split("", ms)
 		split("", us)
@@ -224,57 +511,50 @@ log_rows() {
 
 	# Two consoles on one port print everything twice.
 	$0 == previous && /[0-9][.,:][0-9]/ { next }
-	{ previous = $0 }
-	/^ *"time": *[0-9.]+,/ {
-		json_time = $0
-		sub(/.*:/, "", json_time)
-		json_time += 0
+	{
+		previous = $0
+		stamp = timestamp($2)
+		words = split($3, word, " ")
 	}
-	# dmesg --json --syslog runs each message on to the end of the log.
-	/^ *"msg": "/ { sub(/\\n.*/, "\"") }
-	says("Linux version [0-9]") {
-		end_boot()
-		kernel = word[3]
-		gsub(/[^-+.~_0-9A-Za-z]/, "", kernel)
-	}
-	match($0, /Kernel command line: ?/) {
-		text = substr($0, RSTART + RLENGTH)
-		if (nodes)
+	# These come before deferred init.
+	$1 == "version" || $1 ~ /^(cmdline|switch|refused)$/ && nodes { end_boot() }
+	$1 == "version" { kernel = $3 }
+	# The kernel prints a long one in parts, all but the last with a backslash.
+	$1 == "cmdline" { cmdline = (sub(/\\$/, "", cmdline) ? cmdline : "") " " $3 }
+	$1 == "switch" { off = $3 + 0 }
+	$1 == "refused" { refuse($3) }
+	$1 == "switch" || $1 == "refused" && $3 ~ /^mm_parallel/ { switch_logged = 1 }
+	# A node says this before its time, so it may be the first sign of another boot.
+	$1 == "clamped" {
+		if (reached_init || word[1] in ms || word[1] in us)
 			end_boot()
-		if (/"(MESSAGE|msg)" *:/)
-			sub(/"(,.*|})?$/, "", text)
-		cmdline = (cmdline ~ /\\$/ ? cmdline : "") " " text
+		clamp = word[2] + 0
 	}
-	# The first wording dates from 5.8. The second is that of 4.2 to 5.7, and of RHEL 7.
-	says("node [0-9]+ (deferred pages initialised|initialised, [0-9]+ pages) in [0-9]+ms") {
-		add_node(word[2], word[2] in ms || word[2] in us)
-		ms[word[2]] = word[7] + 0
+	$1 == "ms" {
+		add_node(word[1], word[1] in ms || word[1] in us)
+		ms[word[1]] = word[words] + 0
 		if (nodes == 1 && stamp != "")
-			first_stamp = sprintf("%.0f-%d", stamp * 1e6, word[7])
+			first_stamp = sprintf("%.0f-%d", stamp * 1e6, word[words])
 		# One thread needs more than 5 ns for a page, and a tick is 10 ms at most.
-		if (word[4] + 0 > (word[7] + 10) * 2e5)
-			stalled = word[4] " pages in " word[7] + 0 " ms"
+		if (words == 3 && word[2] + 0 > (word[3] + 10) * 2e5)
+			stalled = word[2] " pages in " word[3] + 0 " ms"
 	}
-	says("node [0-9]+ deferred init: [0-9]+ pages, [0-9]+ threads, [0-9]+ us") {
-		add_node(word[2], word[2] in us)
-		us[word[2]] = word[9]
-		if (word[7] + 0 > worked)
-			worked = word[7] + 0
+	$1 == "us" {
+		add_node(word[1], word[1] in us)
+		us[word[1]] = word[4]
+		if (word[3] + 0 > worked)
+			worked = word[3] + 0
 	}
-	# A line that is cut short has phases that do not add up, and is left out.
-	says("memory init: [0-9]+ us, ") && nodes && !reached_init {
-		phases = sum = 0
-		for (i = 5; word[i - 1] ~ /,$/ && word[i] ~ /^[a-z_]+$/; i += 2) {
-			phase[++phases] = word[i]
-			match(word[i + 1], /^[0-9]*/)
-			sum += phase_us[phases] = substr(word[i + 1], 1, RLENGTH) + 0
+	$1 == "phases" && nodes && !reached_init {
+		phases = (words - 1) / 2
+		for (i = 1; i <= phases; i++) {
+			phase[i] = word[2 * i]
+			phase_us[i] = word[2 * i + 1]
 		}
-		if (sum != word[3])
-			phases = 0
 	}
 	# Kernels before 4.19 end with this. It comes earlier than init, so it is not timed.
-	/Freeing unused kernel/ { reached_init = 1 }
-	says("Run [^ ]+ as init process") && !ran_init {
+	$1 == "freed" { reached_init = 1 }
+	$1 == "init" && !ran_init {
 		reached_init = ran_init = 1
 		init_stamp = stamp
 	}
@@ -284,7 +564,7 @@ log_rows() {
 			complain("no deferred init lines: " causes())
 		if (headless)
 			complain(headless " of its boots lack their start, so nodes may be " \
-				 "missing, and a thread count of 0 may show as another")
+				 "missing, and a boot may be in the row of another thread count")
 		if (untimed)
 			complain(untimed " of its boots have no boot time, which needs the " \
 				 "line \"Run ... as init process\" with the kernel\047s " \
@@ -327,11 +607,11 @@ csv_rows() {
 		for (i = 1; i <= columns; i++) {
 			value = cell[column[name[i]]]
 			sub(/ +$/, "", value)
-			if (i == 1 && value !~ /^[12]$/)
-				refuse("format \"" value "\" is unknown; this script reads 1 and 2")
+			if (i == 1 && value !~ /^[123]$/)
+				refuse("format \"" value "\" is unknown; this script reads 1 to 3")
 			if (name[i] ~ /ms$/)
 				sub(/,/, ".", value)
-			if (name[i] == "threads" && value !~ /^([0-9]+|stock)$/ ||
+			if (name[i] == "threads" && value !~ /^([0-9]+|stock|off(\/[0-9]+)?)$/ ||
 			    name[i] == "ms" && value !~ /^[0-9]+(\.[0-9]+)?(E[-+][0-9]+)?$/ ||
 			    value ~ /,/)
 				refuse("\"" value "\" is not a value for " name[i])
@@ -347,7 +627,18 @@ has_header() {
 
 # As from journalctl -r.
 is_reversed() {
-	[[ $(grep -aoE 'Linux version [0-9]|Kernel command line' -- "$1") == Kernel*version\ ? ]]
+	[[ $(grep -aoE '^(version|cmdline)' -- "$1") == cmdline*version ]]
+}
+
+# Print a file without what consoles add (NULs, carriage returns and colours) and what mail
+# adds (quoted-printable, no-break spaces and quoting).
+plain_text() {
+	gzip -dcf -- "$1" | tr -d '\0' | sed 's/\r$//' | tr '\r' '\n' |
+		sed -e '/^Content-Transfer-Encoding: *quoted-printable/I,$ {' \
+			-e ':a; /=$/ { N; s/=\n//; ba }' \
+			-e 's/=20\|=09\|=C2=A0/ /g; s/=3D/=/g }' |
+		sed -e 's/\x1b\[[0-9;?]*[A-Za-z]//g; s/\xc2\xa0/ /g' \
+			-e 's/^\( *>\)\+ \?//; /^$/d'
 }
 
 # Print the rows in these logs and CSV files. A run that is there twice counts once.
@@ -356,16 +647,15 @@ rows() {
 
 	for file; do
 		[[ $file == - || (-r $file && ! -d $file) ]] || die "cannot read $file"
-		# Consoles add NULs, carriage returns and colours.
-		gzip -dcf -- "$file" | tr -d '\0' | tr '\r' '\n' |
-			sed -e 's/\x1b\[[0-9;?]*[A-Za-z]//g' -e '/^$/d' >"$work/input"
+		plain_text "$file" >"$work/input"
 		if has_header "$work/input"; then
 			csv_rows "$file" <"$work/input"
 		else
 			nonce=$(sha256sum <"$work/input")
-			is_reversed "$work/input" && reader='tac' || reader='cat'
+			messages "$file" <"$work/input" >"$work/messages"
+			is_reversed "$work/messages" && reader='tac' || reader='cat'
 			# Most rotated logs hold no boot, and that must not hide the others.
-			$reader "$work/input" | NONCE=$nonce log_rows "$file" || true
+			$reader "$work/messages" | NONCE=$nonce log_rows "$file" || true
 		fi
 	done >"$work/all"
 	awk -F, '!seen[$2, $3, $5, $6]++' "$work/all"
@@ -395,8 +685,15 @@ save() {
 # From rows, print subject,threads,rank,run,ms,comparable in the order of the table.
 # The boot is comparable only if its first thread count is that of deferred init.
 samples() {
-	awk -F, -v OFS=, -v me="$me" '
+	awk -F, -v OFS=, -v me="$me" "$RANK"'
 	NR == 1 || $2 == "memory-init" { next }
+	# A file of format 1 or 2 has a boot with mm_parallel=off under its thread count.
+	$2 == "deferred-init" && $6 ~ /-/ && !met[$5, $6]++ {
+		twin = $5 ~ /^off/ ? substr($5, 5) + 0 : $5 + 0 ? "off/" $5 : "off"
+		if ($5 != "stock" && (twin, $6) in met)
+			print me ": run " $6 " is in the rows " twin " and " $5 "; delete its " \
+			      "lines without \"off\" from the CSV file" >"/dev/stderr"
+	}
 	$2 != "boot" && $4 != "" {
 		row = ($2 == "teardown" ? $3 : $2) ", threads " $5
 		if (row in kernel && kernel[row] != $4 && !said[row]++)
@@ -407,7 +704,7 @@ samples() {
 	{
 		part = $2 == "teardown" ? 3 : $2 == "boot" ? 2 : 1
 		subject = part == 3 ? $3 : part == 2 ? "boot up to init" : "deferred init"
-		rank = $5 == "stock" ? -2 : $5 == "control" ? -1 : $5 == 0 ? 1e6 : $5 + 0
+		rank = rank_of($5) + 0
 		if (!(part in lowest) || rank < lowest[part])
 			lowest[part] = rank
 		key = part OFS subject OFS $5 OFS rank OFS $6
@@ -514,7 +811,7 @@ table() {
 
 # From rows, print the mean of each phase, with a column for each thread count.
 phases() {
-	awk -F, '$2 == "memory-init" { print ($5 ? $5 : 1e6) "," $0 }' | sort -s -t, -k1,1g |
+	awk -F, "$RANK"' $2 == "memory-init" { print rank_of($5) "," $0 }' | sort -s -t, -k1,1g |
 		awk -F, '
 	!($6 in runs) { column[++columns] = $6; runs[$6] = 0 }
 	!($4 in named) { named[row[++rows] = $4] }
@@ -576,20 +873,36 @@ plot() {
 
 	# A step along x doubles the threads, and the automatic setting follows the last.
 	awk -F, -v axis="$work/axis" '
+	# Boots with mm_parallel=off have a curve of their own.
+	{
+		off = $2 ~ /^off/
+		count = (off ? substr($2, 5) : $2) + 0
+		curve = $1 (off ? " when off" : "")
+	}
 	NR == FNR {
-		for (; $6 != "" && $2 + 0 > int(2 ^ auto / 2); auto++)
+		for (; $6 != "" && count > int(2 ^ auto / 2); auto++)
 			tics = tics sprintf("\"%d\" %d, ", 2 ^ auto, auto)
 		next
 	}
 	!($1 in base) {
-		base[$1] = $2 == "stock" ? $2 : $2 == 0 ? "auto" : $2 " thread" ($2 > 1 ? "s" : "")
+		base[$1] = count ? count " thread" (count > 1 ? "s" : "") : "auto"
+		if ($2 == "stock" || $2 == "off") {
+			base[$1] = off ? "mm_parallel=off" : $2
+			next
+		}
+		if (off)
+			base[$1] = base[$1] " when off"
 	}
-	$2 == "stock" || $6 == "" { next }
-	$1 != subject { printf "%s\"%s, over %s\"\n", curves++ ? "\n\n" : "", $1, base[$1] }
+	$6 == "" { next }
+	curve != last { printf "%s\"%s, over %s\"\n", curves++ ? "\n\n" : "", curve, base[$1] }
 	# An empty line keeps the automatic setting off the curve.
-	$2 == 0 { print ($1 == subject ? "\n" : "") auto + 0, $6; has_auto = 1 }
-	$2 > 0 { print log($2) / log(2), $6 }
-	{ subject = $1 }
+	curve == last && !(count && last_count) { print "" }
+	!count { has_auto = 1 }
+	{
+		print count ? log(count) / log(2) : auto + 0, $6
+		last = curve
+		last_count = count
+	}
 	END {
 		printf "curves = %d; set xtics (%s\"auto\" %d); set xrange [-0.3:%d.3]\n",
 		       curves, tics, auto, auto - !has_auto >axis
@@ -632,7 +945,7 @@ largest_node() {
 }
 
 record() {
-	local count runs next='' fewest left=0
+	local count runs next='' fewest left=0 hint=''
 
 	(($# <= 1)) || die "record takes one log at most"
 	: "${csv:=deferred-init.csv}" "${repeats:=3}" "${cpus:=$(largest_node)}"
@@ -653,6 +966,7 @@ record() {
 	fi
 	list_nodes
 	save
+	[[ $(tail -n 1 "$work/results" | cut -d, -f5) != off* ]] || hint=", without mm_parallel=off"
 
 	# Take the values in turn, so that any drift affects them alike.
 	load "$csv"
@@ -667,7 +981,8 @@ record() {
 	table <"$work/figures"
 	phase_table <"$work/results"
 	if ((left)); then
-		echo "Saved in $csv. Boots to go: $left. Boot next with deferred_init_threads=$next"
+		[[ $next != off ]] || hint=", without deferred_init_threads="
+		echo "Saved in $csv. Boots to go: $left. Boot next with $(parameter "$next")$hint"
 	else
 		echo "Saved in $csv. The sweep is complete."
 	fi
@@ -716,7 +1031,9 @@ fail_boot() {
 	die "the guest $1$hint; its log is $log"
 }
 
-# Boot an image with these parameters, and print its rows.
+# boot IMAGE PARAMETERS [THREADS]
+#
+# Boot an image and print its rows, as log_rows does.
 boot() {
 	timeout --foreground 600 qemu-system-x86_64 -nodefaults -display none -no-reboot \
 		"${machine[@]}" -serial stdio -kernel "$1" -initrd "$work/initramfs" \
@@ -727,11 +1044,13 @@ boot() {
 		fail_boot "warned or panicked"
 	grep -qE 'as init process|Freeing unused kernel' "$work/log" ||
 		fail_boot "did not reach init"
-	tr -d '\r' <"$work/log" | log_rows "$1" || fail_boot "deferred no pages"
+	plain_text "$work/log" | messages "$1" | log_rows "$1" "${3-}" ||
+		fail_boot "deferred no pages"
 }
 
 guests() {
-	local image round turn name names
+	local image round turn name names row
+	local -A source
 
 	(($# == 1)) || die "name one kernel image; see --help"
 	: "${threads=1 2}" "${repeats:=10}" "${cpus:=2}"
@@ -758,12 +1077,15 @@ guests() {
 		for turn in "${!names[@]}"; do
 			name=${names[(round + turn) % ${#names[@]}]}
 			case $name in
-			stock | control) boot "$baseline" '' ;;
-			*) boot "$1" "deferred_init_threads=$name" ;;
+			stock | control) boot "$baseline" '' "$name" ;;
+			*) boot "$1" "$(parameter "$name")" ;;
 			esac >"$work/boot"
+			row=$(sed -n 1p "$work/boot" | cut -d, -f5)
+			[[ ${source[$row]:=$name} == "$name" ]] ||
+				die "${source[$row]} and $name both ran as \"$row\": --append" \
+					"overrides --threads, or the kernel lacks the setting"
 			# The table pairs runs by round. The CSV format has no place for a control.
 			awk -F, -v OFS=, -v name="$name" -v round="$round" -v to="$work/results" '
-			name ~ /^[a-z]/ { $5 = name }
 			name != "control" { print >>to }
 			{ $6 = round; print }' "$work/boot" >>"$work/rounds"
 		done

@@ -3,9 +3,11 @@
 import gzip
 import json
 import os
+import quopri
 import re
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
@@ -104,6 +106,7 @@ def guests(script, tmp_path, monkeypatch):
     fake.write_text("""#!/bin/bash
 name=stock
 [[ $* =~ deferred_init_threads=([0-9]+) ]] && name=${BASH_REMATCH[1]}
+[[ $name == stock && $* =~ time=1\\ mm_parallel=off ]] && name=off
 echo $name >>booted
 cat $name.$(grep -cx $name booted)
 """)
@@ -269,7 +272,7 @@ def test_format_1_opens(script):
             INIT: [["stock", "80.5", "-", "1.00x", "-", "1"],
                    ["2", "40.2", "-", "2.00x", "-", "1"]],
             BOOT: [["stock", "900.0", "-", "1.00x", "-", "1"]]}
-    assert 'line 5: format "3" is unknown' in script("report", "-", stdin=saved + "3,x").stderr
+    assert 'line 5: format "4" is unknown' in script("report", "-", stdin=saved + "4,x").stderr
     assert "more cells" in script("report", "-", stdin=saved.replace("900", '"1,900.5"')).stderr
 
 
@@ -319,6 +322,224 @@ def test_phases_are_plotted(script, tmp_path):
     picture = (tmp_path / "plot.svg").read_text()
     for label in ("memory init, ms", "memmap", "deferred", "page_ext", f"{INIT}, over stock"):
         assert f">{label}<" in picture
+
+
+REFUSAL = 'deferred_init_threads: ignoring "{}", which is not a number of threads'
+
+
+def logged(cmdline, us, *said):
+    """A boot with phases, in which the kernel says this about its parameters."""
+    version, *lines = boot(0, us, cmdline)
+    *_, phases, init = with_phases(0, us)
+    return [version, *((0, text) for text in said), *lines[:-1], phases, init]
+
+
+def off_boot(us, more=""):
+    return logged(f"ro mm_parallel=off {more}", us, "mm_parallel: off")
+
+
+def without_cmdline(lines):
+    return [line for line in lines if "command line" not in line[1]]
+
+
+def test_off_is_the_baseline(script, tmp_path):
+    for lines in (logged("ro", 7900), off_boot(34200)):
+        done = script("record", "--threads", "0 1", "-", stdin=log(lines))
+    assert done.stdout.endswith("deferred_init_threads=1, without mm_parallel=off\n")
+    for done in (done, script("report", "deferred-init.csv")):
+        assert table(done)[INIT] == [["off", "34.2", "-", "1.00x", "-", "1"],
+                                     ["0", "7.9", "-", "4.33x", "-", "1"]]
+        assert [row[0] for row in table(done)[BOOT]] == ["off", "0"]
+        assert re.search(r"threads +off +auto\n.*\ndeferred +34.2 +7.9\n", done.stdout)
+        assert done.stderr == ""
+    saved = [row.split(",") for row in (tmp_path / "deferred-init.csv").read_text().split("\n")]
+    assert {(row[0], row[4]) for row in saved[1:-1]} == {("1", "0"), ("2", "0"), ("3", "off")}
+
+
+MIXED = [*with_phases(1, 200000), *off_boot(300000, "deferred_init_threads=2"),
+         *off_boot(400000), *with_phases(0, 100000)]
+
+
+def test_off_follows_stock_and_keeps_its_thread_count(script):
+    done = script("report", "-", stdin=log(MIXED + boot(None, 800000, "mm_parallel=off")))
+    assert [(row[0], row[3]) for row in table(done)[INIT]] == [
+        ("stock", "1.00x"), ("off", "2.00x"), ("off/2", "2.67x"), ("1", "4.00x"), ("0", "8.00x")]
+    assert re.search(r"threads +off +off/2 +1 +auto\n", done.stdout)
+
+
+@pytest.mark.parametrize("stock, base, dots", [([], "mm_parallel=off", 3), (BOOTS[:5], "stock", 4)])
+def test_off_is_plotted(script, tmp_path, stock, base, dots):
+    assert script("plot", "--output", "plot.svg", "-", stdin=log(MIXED + stock)).stderr == ""
+    picture = (tmp_path / "plot.svg").read_text()
+    for label in (f"{INIT}, over {base}", f"{INIT} when off, over {base}", "off", "off/2"):
+        assert f">{label}<" in picture
+    assert picture.count("xlink:href='#gpPt6'") == 2 * (dots + 2)
+
+
+@pytest.mark.parametrize("cmdline, row", [
+    *((f"mm_parallel={value}", "off") for value in "off OFF of 0 n No false disabled".split()),
+    *((f"mm_parallel=off mm_parallel={value}", "0") for value in "on 1 Yes true enable".split()),
+    *((f"mm_parallel=off mm_parallel{value}", "off") for value in ("", "=", "=o", "=2", "='on'")),
+    ("mm-parallel=off", "off"), ('mm_parallel="off"', "off"), ('"mm_parallel=off"', "off"),
+    ("quiet \\\nmm_parallel=off", "off"), ("-- mm_parallel=off", "0"), ("x.mm_parallel=off", "0"),
+    ('a="b mm_parallel=off c"', "0"), ('a="b -- c" mm_parallel=off', "off"),
+    ('a="b deferred_init_threads=2 c"', "0"), ("deferred_init_threads=+2 mm_parallel=0", "off/2"),
+])
+@pytest.mark.parametrize("form", ["dmesg", "journal json"])
+def test_the_switch_is_read_as_the_kernel_reads_it(script, form, cmdline, row):
+    done = script("report", "-", stdin=log(boot(0, 1000, cmdline), TIMED[form]))
+    assert table(done)[INIT][0][0] == row
+
+
+def test_6_12_knows_fewer_spellings(script):
+    text = log(boot(0, 1000, "mm_parallel=disable")).replace("7.3.8", "6.12.60")
+    done = script("report", "-", stdin=text)
+    assert table(done)[INIT][0][0] == "0" and 'refused "mm_parallel=disable"' in done.stderr
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["with version", "without"])
+def test_off_without_a_command_line(script, first):
+    boots = [off_boot(400000), logged("", 100000),
+             logged("", 200000, "mm_parallel: off", "mm_parallel: on"), off_boot(600000)]
+    done = script("report", "-", stdin="".join(log(without_cmdline(b)[first:]) for b in boots))
+    assert [row[:2] for row in table(done)[INIT]] == [["off", "500.0"], ["8", "150.0"]]
+    assert "4 of its boots lack their start" in done.stderr
+
+
+def test_record_asks_for_off(script):
+    done = script("record", "--threads", "1 off", "-", stdin=log(boot(1, 1000)))
+    assert done.stdout.endswith("next with mm_parallel=off, without deferred_init_threads=\n")
+
+
+FORMAT_2 = HEADER + """\
+1,deferred-init,node 0,7.3.8,0,17100-17,17.100,
+1,deferred-init,node 1,7.3.8,0,17100-17,34.200,
+2,memory-init,memmap,7.3.8,0,17100-17,7.000,
+2,memory-init,deferred,7.3.8,0,17100-17,34.200,
+2,memory-init,page_ext,7.3.8,0,17100-17,0.500,
+1,boot,,7.3.8,0,17100-17,2034.200,
+"""
+
+
+def test_off_joins_a_file_of_format_2(script, tmp_path):
+    (tmp_path / "saved").write_text(FORMAT_2)
+    done = script("report", "--csv", "saved", "-", stdin=log(off_boot(68400)))
+    assert [row[:2] for row in table(done)[INIT]] == [["off", "68.4"], ["0", "34.2"]]
+    assert done.stdout.endswith("     all       75.9       41.7\n") and done.stderr == ""
+
+    done = script("report", "--csv", "saved", "-", stdin=log(off_boot(34200)))
+    assert "run 17100-17 is in the rows 0 and off" in done.stderr
+    assert (tmp_path / "saved").read_text().startswith(FORMAT_2)
+
+
+def cut(line, width):
+    return [line[at:at + width] for at in range(0, len(line), width)]
+
+
+def at_spaces(line, width):
+    return textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
+
+
+WRAPS = {
+    "at spaces": at_spaces,
+    "at hyphens and in long words": textwrap.wrap,
+    "at a column": cut,
+    "flowed": lambda line, width: [f"{part} \r" for part in at_spaces(line, width)],
+    "quoted": lambda line, width: [f"> {part}" for part in at_spaces(line, width)],
+    "quoted, at a column": lambda line, width: [f">> {part}" for part in cut(line, width)],
+    "quoted, then wrapped": lambda line, width: at_spaces(f"> > {line}", width),
+    "twice": lambda line, width: [again for part in at_spaces(line, width + 4)
+                                  for again in at_spaces(f"> {part}", width)],
+}
+
+
+def long_boots(us):
+    """Every kind of message, among others, and command lines that are easy to misread."""
+    start = 'BOOT_IMAGE=/vmlinuz-7.3.8 root=UUID=0a1b2c3d-1234-5678 "acpi_osi=Windows 2020" ro'
+    boots = [old_boot(us // 100), boot(16, us, f"{start} deferred-init-threads=16 quiet"),
+             boot(1, us + 1, f"{start} deferred_init_threads=1 3 -- mm_parallel=off"),
+             boot(0, us + 2, f'{start} \\\nmm_parallel="off"'),
+             logged(f"{start} deferred_init_threads=50%", us + 4, REFUSAL.format("50%")),
+             off_boot(us + 6)]
+    others = ["usb 1-1: new device on node 0", "42 pages are reserved"]
+    return [line for lines in boots for at, text in lines
+            for line in ((at, text), (at, others[len(text) % 2]))]
+
+
+@pytest.mark.parametrize("wrap, form", [
+    *((wrap, form) for wrap in WRAPS for form in ("dmesg", "no time")),
+    *((wrap, form) for wrap in ("quoted", "at a column")
+      for form in ("caller", "iso", "kmsg", "syslog", "journal", "journal json")),
+])
+def test_a_wrapped_log(script, wrap, form):
+    logs = {width: log(long_boots(width * 10000), {**TIMED, **UNTIMED}[form])
+            for width in range(16, 133)}
+    clean = script("report", "-", stdin="".join(logs.values()))
+    wrapped = script("report", "-", stdin="".join(
+        f"{part}\n" for width, text in logs.items() for line in text.splitlines()
+        for part in WRAPS[wrap](line, width)))
+    assert [(row[0], int(row[5]) / len(logs)) for row in table(clean)[INIT]] == [
+        ("stock", 1), ("off", 2), ("1", 1), ("16", 1), ("0", 1)]
+    assert wrapped.stdout.splitlines() == clean.stdout.splitlines()
+    assert wrapped.stderr.splitlines() == clean.stderr.splitlines()
+    assert "cannot be read" not in clean.stderr
+
+
+@pytest.mark.parametrize("mail", [
+    lambda text: textwrap.fill(text, 72),
+    lambda text: text.replace("  ", "\xa0 ").replace("\n", "\n\n"),
+    lambda text: "Content-Transfer-Encoding: quoted-printable\n\n"
+                 + quopri.encodestring(text.encode()).decode(),
+    lambda text: text.replace("=16 quiet\n", "=16 quiet\n\nLater I try mm_parallel=off too.\n"),
+], ids=["refilled", "no-break spaces", "quoted-printable", "with a remark"])
+def test_a_mailed_log(script, mail):
+    text = log(long_boots(500000))
+    assert script("report", "-", stdin=mail(text)).stdout == \
+        script("report", "-", stdin=text).stdout != ""
+
+
+@pytest.mark.parametrize("form", [dmesg, UNTIMED["no time"]], ids=["dmesg", "no time"])
+def test_unreadable_lines_are_named(script, form):
+    broken = ["node 7 initialised, 4000000 pages in", "node 6 deferred pages initialised in 9",
+              "node 5 deferred init: 99 pages, 2 thr#ads, 7 us", "mm_parallel: o",
+              "memory init: 907500 us, memmap 7000, deferred 90", "Run /sbin/init as",
+              "deferred_init_threads: ignor", "node 4 deferred init: 9 pages, 2 threads, 50"]
+    lines = [*BOOTS[:4], *((1.9, text) for text in broken), (1.9, "usb 1-1: new"), *BOOTS[4:]]
+    done = script("report", "-", stdin=log(lines, form))
+    assert table(done)[INIT] == TABLE[INIT] and "-: 8 of its lines cannot be read" in done.stderr
+    assert [text for text in broken if f"\n  {text}" not in done.stderr] == []
+
+
+@pytest.mark.parametrize("command", ["record", "report"])
+@pytest.mark.parametrize("cmdline, refused, row", [
+    *((f"deferred_init_threads={value}", f"deferred_init_threads={value}", "0")
+      for value in ("50%", "-1", "0x4", "2.5", "auto", "")),
+    ("deferred_init_threads", "deferred_init_threads=", "0"),
+    ('deferred-init-threads=4 deferred_init_threads="8 "', "deferred_init_threads=8 ", "4"),
+    ("mm_parallel=maybe", "mm_parallel=maybe", "0"),
+])
+def test_a_refused_value_is_named(script, command, cmdline, refused, row):
+    done = script(command, "--csv", "saved", "-", stdin=log(boot(0, 1000, cmdline)))
+    assert f'boot 1: the kernel refused "{refused}". It ran with deferred_init_threads={row}' \
+        in done.stderr
+    assert f'up to 8 threads on a node, and counts in the row "{row}"' in done.stderr
+    assert ("percentage" in done.stderr) == ("%" in cmdline)
+    assert table(script("report", "saved"))[INIT][0][0] == row
+
+
+def test_a_refusal_without_a_command_line(script):
+    lines = without_cmdline(logged("", 1000, REFUSAL.format("50%"))) + boot(2, 2000)
+    done = script("report", "-", stdin=log(lines))
+    assert [row[0] for row in table(done)[INIT]] == ["2", "0"]
+    assert re.findall("boot .: the kernel refused \\S+", done.stderr) == [
+        'boot 1: the kernel refused "deferred_init_threads=50%".']
+
+
+def test_a_clamped_value_is_named(script):
+    lines = logged("deferred_init_threads=64", 1000,
+                   "deferred_init_threads: more than node 0 can use, clamped to 8")
+    done = script("report", "-", stdin=log(lines))
+    assert table(done)[INIT][0][0] == "64" and "clamped the threads of a node to 8" in done.stderr
 
 
 def test_a_sweep_on_a_server(script, tmp_path):
@@ -418,6 +639,24 @@ def test_rounds_are_paired_without_a_baseline(guests):
     rows = table(guests({"1": timed(1, 100, 900), "0": timed(0, 50, 440)}))[INIT]
     assert [[row[0], *row[3:5]] for row in rows] == [["1", "1.00x", "-"],
                                                      ["0", "2.02x", "1.75-2.33"]]
+
+
+def test_guests_with_off(guests):
+    done = guests({"0": [logged("ro", 100000)], "off": [off_boot(400000)]})
+    assert [(row[0], row[3]) for row in table(done)[INIT]] == [("off", "1.00x"), ("0", "4.00x")]
+
+
+def test_off_is_appended(script, guests):
+    done = guests({"stock": [off_boot(800000), off_boot(810000)], "0": [off_boot(400000)],
+                   "2": [off_boot(200000, "deferred_init_threads=2")]},
+                  "--append", "mm_parallel=off", "--csv", "saved")
+    assert [row[0] for row in table(done)[INIT]] == ["stock", "control", "off", "off/2"]
+    assert [row[0] for row in table(script("report", "saved"))[INIT]] == ["stock", "off", "off/2"]
+
+
+def test_guests_that_run_alike_are_not_merged(guests):
+    done = guests({"1": timed(4, 100), "2": timed(4, 200)}, "--append", "deferred_init_threads=4")
+    assert done.returncode and '1 and 2 both ran as "4"' in done.stderr
 
 
 def test_one_round_with_an_old_baseline(guests):
