@@ -68,6 +68,7 @@ def test_mm_parallel(steady_machine, value, message):
         echo 2048 >/sys/kernel/debug/fork_min_pages
         echo 1 | tee /proc/sys/vm/unmap_threads /proc/sys/vm/populate_threads >/dev/null
         jobs_in teardown fork 4k 64
+        teardown --csv munmap 4k 1
     """
     result = guest.run(steady_machine(f"mm-parallel-{value}", job,
                                       cmdline=f"mm_parallel={value} hugepages=32",
@@ -76,4 +77,6 @@ def test_mm_parallel(steady_machine, value, message):
     assert message in result.console
     assert batched(result.output) == [on]
     assert [count != "0" for count in re.findall(r"^jobs (\d+)", result.output, re.M)] == [on] * 4
+    assert re.findall(r"^(\d),teardown,.*?,.*?,(\w+),", result.output, re.M) == [
+        ("1", "1") if on else ("3", "off")]
     assert ("batch_pages: stays 0, as the kernel was booted" in result.console) != on

@@ -10,6 +10,7 @@
  * helpers included, the address of the mapping, the CPU time that neighbours got
  * meanwhile, and how long others had to wait. Times are in nanoseconds.
  */
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -32,18 +33,41 @@ static const struct operation *find_operation(const char *name)
 	errx(2, "unknown operation %s", name);
 }
 
+/* As the kernel reads it: "-" is "_", the last valid value counts, and "--" ends its part. */
+static bool booted_off(void)
+{
+	const int flags = FNM_EXTMATCH | FNM_CASEFOLD;
+	FILE *file = fopen("/proc/cmdline", "r");
+	char word[256];
+	bool off = false;
+
+	if (!file)
+		err(1, "/proc/cmdline");
+
+	while (fscanf(file, "%255s", word) == 1 && strcmp(word, "--")) {
+		if (!fnmatch("?(\")mm[-_]parallel=?(\")@([nfd0]|of)*", word, flags))
+			off = true;
+		else if (!fnmatch("?(\")mm[-_]parallel=?(\")@([yte1]|on)*", word, flags))
+			off = false;
+	}
+
+	fclose(file);
+	return off;
+}
+
 /* In the format of scripts/bench-deferred-init.sh, which reports and plots it. */
 static void print_csv_row(const char *operation, const char *memory)
 {
+	bool stock = access(UNMAP_THREADS, R_OK), off = !stock && booted_off();
 	struct utsname system;
 
 	if (uname(&system))
 		err(1, "uname");
 
-	printf("1,teardown,%s %s %.10g MiB,%s,", operation, memory, (double)size / MIB,
-	       system.release);
-	if (access(UNMAP_THREADS, R_OK))
-		printf("stock");
+	printf("%d,teardown,%s %s %.10g MiB,%s,", off ? 3 : 1, operation, memory,
+	       (double)size / MIB, system.release);
+	if (stock || off)
+		printf(stock ? "stock" : "off");
 	else
 		printf("%ld", read_number(UNMAP_THREADS));
 	printf(",t%lld,%.3f,%.3f\n", (long long)now(CLOCK_REALTIME), wall_ns / 1e6, cpu_ns / 1e6);
