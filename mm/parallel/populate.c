@@ -69,6 +69,14 @@ static unsigned long pages_that_fit(struct vm_area_struct *vma, unsigned long ad
 	return nr_pages;
 }
 
+/* The same for the memcg. Page tables take up to one page in 256. */
+static unsigned long pages_to_charge(struct populate_steps *steps)
+{
+	long room = memcg_room(steps->mm);
+
+	return max(room - room / 256 - headroom_needed(PHYS_PFN(steps->size)), 0L);
+}
+
 static bool shmem_faults_in_parallel(struct address_space *mapping)
 {
 	/* It reads from swap despite FOLL_NOWAIT. */
@@ -335,7 +343,7 @@ static enum vm_event_item begin_job(struct populate *pop, unsigned long start, u
 	if (steps->size > POPULATE_CHUNK_SIZE)
 		return POPULATE_SERIAL_MAPPING;
 
-	nr_pages = pages_that_fit(vma, start, steps->size);
+	nr_pages = min(pages_that_fit(vma, start, steps->size), pages_to_charge(steps));
 	limited = nr_pages < PHYS_PFN(*end - start);
 	if (limited)
 		*end = start + PFN_PHYS(nr_pages);
