@@ -114,7 +114,8 @@ static void exit_together(void)
 	}
 
 	check(AREA, size);
-	if (!read_number("/sys/kernel/padata/serial_cap"))
+	/* PREEMPT_RT has no helpers. */
+	if (cap && !read_number("/sys/kernel/padata/serial_cap"))
 		errx(1, "the crowd never reached the cap");
 }
 
