@@ -4,7 +4,7 @@ import re
 
 from harness import guest, ktap
 from harness.guest import Node
-from test_selftests import LOWER_THE_FLOOR
+from test_selftests import COMPARE_THE_SETTINGS, LOWER_THE_FLOOR, NOTE_THE_SETTINGS
 
 # memmap_test, neighbour_test and zeroing_test need other machines.
 CASES = {
@@ -23,8 +23,9 @@ CASES = {
 
 
 def test_one_case_of_each_kind(steady_machine, selftests):
-    job = "\n".join([LOWER_THE_FLOOR, guest.SWAP, guest.VFIO,
-                     *(f"{program} -r {case}" for program, case in CASES.items())])
+    job = "\n".join([LOWER_THE_FLOOR, guest.SWAP, guest.VFIO, NOTE_THE_SETTINGS,
+                     *(f"{program} -r {case}" for program, case in CASES.items()),
+                     COMPARE_THE_SETTINGS])
     text = guest.run(steady_machine(
         "check", job, nodes=(Node(2, 512), Node(2, 512)), timeout=900,
         programs=[selftests[name] for name in CASES], qemu_args=guest.VFIO_MACHINE)).output

@@ -86,10 +86,27 @@ if arch.current() == arch.ARM64_64K:
                                  "cmdline": "init_on_alloc=0"}
     LOWER_THE_FLOOR = LOWER_THE_FLOOR.replace("1536", "256")
 
+# Whatever can be both read and written is a setting. Reading stat_refresh is a command.
+NOTE_THE_SETTINGS = """
+    settings() {
+        find /proc/sys/vm /proc/sys/kernel /sys/kernel/mm /sys/kernel/debug/*_pages \\
+            /sys/kernel/debug/padata_* /sys/kernel/debug/fail* \\
+            /sys/devices/system/cpu/cpu*/online /sys/devices/system/node/node*/hugepages \\
+            /sys/fs/cgroup/cgroup.subtree_control \\
+            -type f -perm -600 ! -name stat_refresh ! -name ns_last_pid | xargs grep -s '' | sort
+        find /sys/fs/cgroup /sys/kernel/tracing/instances -maxdepth 1 -type d
+        echo /sys/bus/nd/drivers/*/namespace*
+        cat /proc/self/cgroup /proc/sysvipc/shm
+    }
+    settings >/settings
+"""
+COMPARE_THE_SETTINGS = "settings | diff -U0 /settings -"
+
 
 @pytest.mark.parametrize("name", NAMES)
 def test_selftest(steady_machine, selftests, name):
-    job = "\n".join([LOWER_THE_FLOOR, SETUP.get(name, ""), name + LEFT_OUT.get(name, "")])
+    job = "\n".join([LOWER_THE_FLOOR, SETUP.get(name, ""), NOTE_THE_SETTINGS,
+                     name + LEFT_OUT.get(name, ""), COMPARE_THE_SETTINGS])
     tools = programs.iproute2() if "ld-linux" in job else []
     boot = steady_machine(name, job, programs=[selftests[name], *tools], timeout=900,
                           **MACHINES.get(name, {}))

@@ -19,7 +19,7 @@ endif
 include ../lib.mk
 include ../cgroup/lib/libcgroup.mk
 
-$(TEST_GEN_PROGS): util.c $(LIBCGROUP_O)
+$(TEST_GEN_PROGS): util.c undo.c $(LIBCGROUP_O)
 $(OUTPUT)/oom_test: trace.c
 $(OUTPUT)/fairness_test $(OUTPUT)/cgroup_test $(OUTPUT)/neighbour_test: trace.c
 $(OUTPUT)/fault_test: trace.c gup_pinners.c

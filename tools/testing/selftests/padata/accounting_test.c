@@ -39,9 +39,6 @@ static const char * const global_counters[] = {
 FIXTURE(mixed)
 {
 	char *cgroups[NR_CGROUPS];
-	char lru_gen[16];
-	long batch_pages;
-	long threads;
 };
 
 FIXTURE_VARIANT(mixed)
@@ -86,7 +83,7 @@ FIXTURE_SETUP(mixed)
 
 	if (reason)
 		SKIP(return, "%s", reason);
-	if (read_text(LRU_GEN, self->lru_gen, sizeof(self->lru_gen)) <= 0)
+	if (access(LRU_GEN, F_OK))
 		SKIP(return, "needs CONFIG_LRU_GEN");
 	if (variant->large_folios && !folio_size_is_unused())
 		SKIP(return, "needs transparent huge pages of 64 KiB, turned off");
@@ -97,12 +94,9 @@ FIXTURE_SETUP(mixed)
 			SKIP(return, "needs the cgroup v2 memory controller");
 	}
 
-	if (has_parallel_unmap()) {
-		self->threads = read_long(UNMAP_THREADS);
+	if (has_parallel_unmap())
 		write_long(variant->serial ? 1 : 0, UNMAP_THREADS);
-	}
 	write_string(variant->lru_gen, LRU_GEN);
-	self->batch_pages = read_long(BATCH_PAGES);
 	write_long(!variant->unbatched, BATCH_PAGES);
 	if (variant->large_folios)
 		write_string("madvise", MTHP "enabled");
@@ -110,14 +104,6 @@ FIXTURE_SETUP(mixed)
 
 FIXTURE_TEARDOWN(mixed)
 {
-	write_string(self->lru_gen, LRU_GEN);
-	write_long(self->batch_pages, BATCH_PAGES);
-	if (variant->large_folios)
-		write_string("never", MTHP "enabled");
-	if (has_parallel_unmap())
-		write_long(self->threads, UNMAP_THREADS);
-	for (int i = 0; i < NR_CGROUPS; i++)
-		EXPECT_EQ(cg_destroy(self->cgroups[i]), 0);
 }
 
 /* Stripes take turns in the cgroups, and at another rhythm on the nodes. */

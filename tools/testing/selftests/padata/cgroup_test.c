@@ -50,9 +50,6 @@ FIXTURE_SETUP(vm)
 
 FIXTURE_TEARDOWN(vm)
 {
-	EXPECT_TRUE(eventually(!rmdir(self->emulator)));
-	EXPECT_TRUE(eventually(!rmdir(self->vcpus)));
-	EXPECT_EQ(cg_destroy(self->domain), 0);
 }
 
 static long helpers_key(const char *cgroup, const char *key)
@@ -184,27 +181,23 @@ TEST_F_TIMEOUT(vm, time_is_in_cpuacct, TIMEOUT)
 	long own, usec, usage;
 
 	enter_mount("tmpfs", "tmpfs", NULL);
+	undo_v1_cgroup("cpuacct");
 	if (mount("cgroup", "/tmp", "cgroup", 0, "cpuacct"))
 		SKIP(return, "needs a cgroup v1 hierarchy that has only cpuacct");
 
 	populate(mem, large_size());
-	ASSERT_EQ(cg_create("/tmp/padata_test"), 0);
+	ASSERT_EQ(cg_create("/tmp/" OWN_NAME), 0);
 	usec = padata_stat("helper_usec");
 	own = own_nsec();
-	cgroup_enter("/tmp/padata_test");
+	cgroup_enter("/tmp/" OWN_NAME);
 	EXPECT_EQ(munmap(mem, large_size()), 0);
 	cgroup_enter("/tmp");
 	own = own_nsec() - own;
 	usec = padata_stat("helper_usec") - usec;
-	usage = read_long("/tmp/padata_test/cpuacct.usage");
-	EXPECT_EQ(rmdir("/tmp/padata_test"), 0);
+	usage = read_long("/tmp/" OWN_NAME "/cpuacct.usage");
 
 	EXPECT_GT(usec, 0);
 	EXPECT_GT(usage - own, usec * 1000 / 2);
 }
 
-int main(int argc, char **argv)
-{
-	atexit(trace_stop);
-	return test_harness_run(argc, argv);
-}
+TEST_HARNESS_MAIN

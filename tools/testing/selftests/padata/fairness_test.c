@@ -46,10 +46,8 @@ FIXTURE_SETUP(fair)
 	self->cgroup = cgroup_create("+cpu +cpuset");
 	if (!self->cgroup)
 		SKIP(return, "needs the cgroup v2 cpu and cpuset controllers");
-	if (!trace_start()) {
-		cg_destroy(self->cgroup);
+	if (!trace_start())
 		SKIP(return, "needs tracefs");
-	}
 
 	self->size = large_size();
 	self->mem = map_anon(self->size, false);
@@ -496,9 +494,4 @@ TEST_F_TIMEOUT(fair, exit_finished_by_an_outsider, TIMEOUT)
 	EXPECT_GE(usage_usec(self->cgroup) - usage, padata_stat("helper_usec") - helpers - 10);
 }
 
-int main(int argc, char **argv)
-{
-	/* Making the trace instance is slow, so the tests share it. */
-	atexit(trace_stop);
-	return test_harness_run(argc, argv);
-}
+TEST_HARNESS_MAIN

@@ -30,10 +30,6 @@ enum way { WRITE, READ, LOCK, PIN, PIN_AGAIN, FALLOCATE };
 
 FIXTURE(faults)
 {
-	bool changed;
-	long batch_pages;
-	long threads;
-	char mglru[16];
 	size_t size;
 	char *mem;
 	int fd;
@@ -64,29 +60,18 @@ FIXTURE_SETUP(faults)
 
 	if (cannot_populate())
 		SKIP(return, "%s", cannot_populate());
-	if (access(BATCH_PAGES, F_OK) || read_text(MGLRU, self->mglru, sizeof(self->mglru)) <= 0 ||
-	    !gup_locked_pinner.open())
+	if (access(BATCH_PAGES, F_OK) || access(MGLRU, F_OK) || !gup_locked_pinner.open())
 		SKIP(return, "needs CONFIG_BATCHED_FAULT, CONFIG_LRU_GEN and CONFIG_GUP_TEST");
 	if (variant->interleaved && (memory_nodes(nodes, 2) < 2 || nodes[1] > 63))
 		SKIP(return, "needs two nodes with memory");
 
-	self->changed = true;
-	self->batch_pages = read_long(BATCH_PAGES);
-	self->threads = read_long(POPULATE_THREADS);
 	self->size = large_size();
 	write_long(1, BATCH_PAGES);
 	write_string(variant->classic_lru ? "n" : "y", MGLRU);
 }
 
-FIXTURE_TEARDOWN_PARENT(faults)
+FIXTURE_TEARDOWN(faults)
 {
-	if (!self->changed)
-		return;
-
-	write_long(self->batch_pages, BATCH_PAGES);
-	write_long(self->threads, POPULATE_THREADS);
-	write_string(self->mglru, MGLRU);
-	trace_stop();
 }
 
 static void map(FIXTURE_DATA(faults) * self, const FIXTURE_VARIANT(faults) * variant)
@@ -308,7 +293,7 @@ TEST_F_TIMEOUT(faults, end_as_single_ones_do, TIMEOUT)
 /* Whichever allocation fails, nothing stays charged once the memory is gone. */
 TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 {
-	int nr_failed = 0, nth = open("/proc/thread-self/fail-nth", O_RDWR);
+	int nr_failed = 0, nth = open_fail_nth();
 	char *cgroup;
 	long left;
 
@@ -347,7 +332,6 @@ TEST_F_TIMEOUT(faults, survive_a_failed_allocation, TIMEOUT)
 				       cgroup_key(cgroup, "memory.stat", "kernel ")) <=
 			       (long)(2 * OWN_PAGES * PAGE)))
 		TH_LOG("%ld bytes are still charged", left);
-	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
 struct racer {

@@ -40,6 +40,8 @@ FIXTURE_SETUP(mapped)
 	enter_mount(self->device, variant->ext4 ? "ext4" : "tmpfs", NULL);
 	self->size = large_size();
 	self->mem = map_anon(self->size, false);
+	/* A case that was killed may have left it on the spare device. */
+	unlink(NAME);
 	fd = create_file(NAME, self->size);
 	map_file(self->mem, self->size, MAP_SHARED, fd);
 	close(fd);

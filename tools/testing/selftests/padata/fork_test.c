@@ -3,7 +3,6 @@
  * When a fork gets helpers, what it leaves to its caller, and how it fails.
  */
 #include <lib/test_hmm_uapi.h>
-#include <libgen.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -18,7 +17,6 @@ FIXTURE(fork)
 	size_t size;
 	char *mem;
 	char *cgroup;
-	long threads;
 };
 
 FIXTURE_SETUP(fork)
@@ -30,17 +28,12 @@ FIXTURE_SETUP(fork)
 	if (!self->cgroup)
 		SKIP(return, "needs the cgroup v2 memory and cpu controllers");
 
-	self->threads = read_long(FORK_THREADS);
 	self->size = 4 * large_size();
 	self->mem = map_anon(self->size, false);
 }
 
 FIXTURE_TEARDOWN(fork)
 {
-	write_long(self->threads, FORK_THREADS);
-	trace_stop();
-	cgroup_enter(dirname(strdup(self->cgroup)));
-	EXPECT_EQ(cg_destroy(self->cgroup), 0);
 }
 
 /* Fork a child that waits, and expect the counter with this suffix to say how. */
@@ -304,7 +297,7 @@ static void expect_unshared(struct __test_metadata *_metadata, char *mem, size_t
 /* Each allocation of a fork fails in turn. The last ones are for the huge pages. */
 TEST_F_TIMEOUT(fork, survives_a_failed_allocation, TIMEOUT)
 {
-	int nth = open("/proc/thread-self/fail-nth", O_RDWR), nr_failed = 0, nr_failed_late = 0;
+	int nth = open_fail_nth(), nr_failed = 0, nr_failed_late = 0;
 	size_t size = large_size();
 	struct snapshot before;
 	long tables;

@@ -39,7 +39,6 @@ static void dirty_the_pool(size_t size, unsigned int flags)
 
 FIXTURE(filled_pool)
 {
-	bool changed;
 	size_t size;
 	int fd;
 };
@@ -52,7 +51,6 @@ FIXTURE_SETUP(filled_pool)
 	    read_long(POOL "nr_overcommit_hugepages"))
 		SKIP(return, "needs 2 MiB hugetlb pages, with no pool yet");
 
-	self->changed = true;
 	write_long(NR_HUGE, POOL "nr_hugepages");
 	self->size = NR_HUGE * HUGE;
 	dirty_the_pool(self->size, MFD_HUGE_2MB);
@@ -61,13 +59,8 @@ FIXTURE_SETUP(filled_pool)
 
 FIXTURE_TEARDOWN_PARENT(filled_pool)
 {
-	if (!self->changed)
-		return;
-
-	write_long(0, POOL "nr_overcommit_hugepages");
 	EXPECT_TRUE(eventually(read_long(POOL "free_hugepages") == NR_HUGE));
 	EXPECT_EQ(read_long(POOL "resv_hugepages"), 0);
-	write_long(0, POOL "nr_hugepages");
 }
 
 static bool memcg_counts_hugetlb(void)
@@ -185,7 +178,6 @@ static void expect_charged(struct __test_metadata *_metadata, size_t size, int f
 
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
-	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
 static bool populate_write(void *mem, size_t size)
@@ -275,7 +267,6 @@ TEST_F_TIMEOUT(filled_pool, throttled_holds_one_page_and_takes_signals, TIMEOUT)
 	kill(child.pid, SIGUSR1);
 	EXPECT_EQ(child_wait(&child), W_EXITCODE(EINTR, 0));
 	EXPECT_LE(pages_in_file(self->fd), taken + 2);
-	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
 TEST(gigantic)
@@ -299,7 +290,6 @@ TEST(gigantic)
 
 FIXTURE(pool)
 {
-	bool changed;
 	int nodes[2];
 };
 
@@ -315,13 +305,10 @@ FIXTURE_SETUP(pool)
 		SKIP(return, "needs exactly two nodes with memory");
 
 	memcpy(self->nodes, nodes, sizeof(self->nodes));
-	self->changed = true;
 }
 
-FIXTURE_TEARDOWN_PARENT(pool)
+FIXTURE_TEARDOWN(pool)
 {
-	if (self->changed)
-		write_long(0, POOL "nr_hugepages");
 }
 
 static const char *node_pool(int node)
@@ -379,7 +366,6 @@ TEST_F_TIMEOUT(pool, keeps_to_the_cpuset, TIMEOUT)
 	EXPECT_GT(padata_stat("helper_chunks"), before.helper_chunks);
 	EXPECT_EQ(read_long(node_pool(self->nodes[0])), 0);
 	EXPECT_EQ(read_long(node_pool(self->nodes[1])), NR_HUGE);
-	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
 /* It asks for more than there is, and what it has by then stays in the pool. */

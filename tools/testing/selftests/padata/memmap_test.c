@@ -43,6 +43,7 @@ TEST_F_TIMEOUT(memmap, pages_can_be_mapped_and_pinned, TIMEOUT)
 	char *mem = map_anon(size, false), *copy = map_anon(size, false);
 	struct snapshot before;
 
+	undo_by_command(basename(self->device), DRIVER "bind");
 	write_string(basename(self->device), DRIVER "unbind");
 	before = snapshot();
 	write_string(basename(self->device), DRIVER "bind");

@@ -24,7 +24,6 @@ FIXTURE(host)
 	int cpu[CPU_SETSIZE];
 	struct job ours;
 	struct job theirs;
-	long cap;
 	struct helpers_seen seen;
 };
 
@@ -57,12 +56,10 @@ FIXTURE_SETUP(host)
 	if (!self->ours.cgroup)
 		SKIP(return, "needs the cgroup v2 cpu controller");
 	self->theirs.cgroup = cgroup_create("+cpu");
-	self->cap = read_long(MAX_HELPERS);
 }
 
 FIXTURE_TEARDOWN(host)
 {
-	write_long(self->cap, MAX_HELPERS);
 	EXPECT_EQ(cg_destroy(self->ours.cgroup), 0);
 	EXPECT_EQ(cg_destroy(self->theirs.cgroup), 0);
 	EXPECT_TRUE(eventually(!padata_stat("helpers")));
@@ -170,10 +167,12 @@ TEST_F_TIMEOUT(host, replaced_after_hotplug, TIMEOUT)
 
 TEST_F_TIMEOUT(host, replaced_after_the_cap, TIMEOUT)
 {
+	long cap = read_long(MAX_HELPERS);
+
 	start_our_job(self);
 	write_long(0, MAX_HELPERS);
 	expect_slot_freed(_metadata, self);
-	write_long(self->cap, MAX_HELPERS);
+	write_long(cap, MAX_HELPERS);
 	expect_replaced(_metadata, self);
 }
 
@@ -317,8 +316,4 @@ TEST_F_TIMEOUT(host, utilization_clamp, TIMEOUT)
 	expect_adopted(_metadata, self, clamp_of);
 }
 
-int main(int argc, char **argv)
-{
-	atexit(trace_stop);
-	return test_harness_run(argc, argv);
-}
+TEST_HARNESS_MAIN

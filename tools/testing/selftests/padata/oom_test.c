@@ -25,7 +25,6 @@ FIXTURE(victim)
 	char *cgroup;
 	struct child child;
 	struct snapshot before;
-	bool failing;
 };
 
 FIXTURE_SETUP(victim)
@@ -49,8 +48,6 @@ FIXTURE_SETUP(victim)
 
 FIXTURE_TEARDOWN(victim)
 {
-	if (self->failing)
-		write_long(0, FAILSLAB "probability");
 	EXPECT_EQ(cg_destroy(self->cgroup), 0);
 	EXPECT_TRUE(eventually(!padata_stat("helpers")));
 }
@@ -128,7 +125,8 @@ TEST_F_TIMEOUT(victim, needs_no_allocation, TIMEOUT)
 		SKIP(return, "needs CONFIG_FAILSLAB");
 
 	start_victim(self, false, 1);
-	self->failing = true;
+	/* Or nothing on the machine could even open a file. */
+	write_string("Y", FAILSLAB "ignore-gfp-wait");
 	write_long(0, FAILSLAB "verbose");
 	write_long(-1, FAILSLAB "times");
 	write_long(100, FAILSLAB "probability");
@@ -167,7 +165,6 @@ TEST_F_TIMEOUT(victim, helpers_have_its_priority, TIMEOUT)
 	/* Helpers that only use idle time are at nice 19. */
 	EXPECT_TRUE(trace_contains("prev_comm=padata_spare"));
 	EXPECT_FALSE(trace_contains("prev_prio=139"));
-	trace_stop();
 }
 
 TEST_F_TIMEOUT(victim, goes_on_if_helpers_cannot_run, TIMEOUT)

@@ -352,7 +352,6 @@ TEST_F_TIMEOUT(iommufd, another_process, TIMEOUT)
 
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
-	EXPECT_EQ(cg_destroy(cgroup), 0);
 }
 
 TEST_HARNESS_MAIN

@@ -5,6 +5,8 @@
 #ifndef PADATA_SELFTEST_POPULATE_H
 #define PADATA_SELFTEST_POPULATE_H
 
+#include <fcntl.h>
+#include <glob.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -33,6 +35,19 @@ static inline size_t resident(char *mem, size_t size)
 		sum += pages[i] & 1;
 	free(pages);
 	return sum * PAGE;
+}
+
+/* Each failure that is injected through it uses up one of a count for the whole machine. */
+static inline int open_fail_nth(void)
+{
+	glob_t counts;
+
+	if (!glob("/sys/kernel/debug/fail*/times", 0, NULL, &counts)) {
+		for (size_t i = 0; i < counts.gl_pathc; i++)
+			undo_setting(counts.gl_pathv[i]);
+		globfree(&counts);
+	}
+	return open("/proc/thread-self/fail-nth", O_RDWR);
 }
 
 /* For a prefault that is cut short. */

@@ -23,7 +23,6 @@ FIXTURE(prefault)
 	size_t size;
 	char *mem;
 	char *cgroup;
-	long threads;
 	struct snapshot before;
 };
 
@@ -36,7 +35,6 @@ FIXTURE_SETUP(prefault)
 	if (!self->cgroup)
 		SKIP(return, "needs the cgroup v2 memory and cpuset controllers");
 
-	self->threads = read_long(POPULATE_THREADS);
 	self->size = 2 * large_size();
 	self->mem = map_anon(self->size, false);
 	self->before = snapshot();
@@ -44,8 +42,6 @@ FIXTURE_SETUP(prefault)
 
 FIXTURE_TEARDOWN(prefault)
 {
-	write_long(self->threads, POPULATE_THREADS);
-	EXPECT_EQ(cg_destroy(self->cgroup), 0);
 }
 
 static int try_populate(char *mem, size_t size)
@@ -376,7 +372,6 @@ TEST_F_TIMEOUT(prefault, helpers_run_on_the_bound_node, TIMEOUT)
 	bind_to_node(mem, size, node);
 	ASSERT_EQ(try_populate(mem, size), 0);
 	trace_read(&seen);
-	trace_stop();
 
 	expect_helpers_share(_metadata, self->before);
 	EXPECT_TRUE(all_on_node(mem, size, node));

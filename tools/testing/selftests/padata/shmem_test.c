@@ -35,9 +35,10 @@ static void map_shared_anon(char *mem, size_t size)
 static void map_sysv(char *mem, size_t size)
 {
 	int id = shmget(IPC_PRIVATE, size, 0600);
+	void *at = shmat(id, mem, SHM_REMAP);
 
-	must(id >= 0 && shmat(id, mem, SHM_REMAP) == mem, "SysV shared memory");
-	must(!shmctl(id, IPC_RMID, NULL), "IPC_RMID");
+	/* In this order, a failure leaves no segment behind. */
+	must(!shmctl(id, IPC_RMID, NULL) && at == mem, "SysV shared memory");
 }
 
 FIXTURE(shared)

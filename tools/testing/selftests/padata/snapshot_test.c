@@ -32,7 +32,6 @@ FIXTURE(fork)
 	char *mem;
 	/* In a PMD that no thread writes to, as pinned pages are copied one by one. */
 	char *pinned;
-	char mthp[16];
 };
 
 FIXTURE_VARIANT(fork)
@@ -88,16 +87,13 @@ static bool protect(char *mem, size_t size, bool in_child)
 
 static void merge(char *mem, size_t size)
 {
-	long nr = size / 2 / PAGE, pages_to_scan = read_long(KSM "pages_to_scan");
-	bool merged;
+	long nr = size / 2 / PAGE;
 
 	must(!madvise(mem, size, MADV_MERGEABLE), "MADV_MERGEABLE");
 	write_long(4 * nr, KSM "pages_to_scan");
 	write_long(1, KSM "run");
-	merged = eventually(read_long(KSM "pages_sharing") > nr * 9 / 10);
+	must(eventually(read_long(KSM "pages_sharing") > nr * 9 / 10), "merging");
 	write_long(0, KSM "run");
-	write_long(pages_to_scan, KSM "pages_to_scan");
-	must(merged, "merging");
 }
 
 /* Do to the upper half of a group what the kind does before anything else. */
@@ -129,7 +125,6 @@ static void prepare_half(char *at, enum kind kind)
 FIXTURE_SETUP(fork)
 {
 	enum kind kind = variant->kind;
-	char modes[64];
 	int nodes[2];
 
 	if (cannot_fork())
@@ -150,11 +145,8 @@ FIXTURE_SETUP(fork)
 	self->pinned = self->mem + self->size / PMD / 4 * 2 * PMD + 9 * GROUP - HALF;
 	if (kind == PRIVATE_FILE)
 		map_file(self->mem, self->size, MAP_PRIVATE, new_memfd(self->size, 0));
-	if (kind == SMALL_THP) {
-		must(read_text(MTHP, modes, sizeof(modes)) > 0 &&
-		     sscanf(strchr(modes, '['), "[%15[a-z]", self->mthp) == 1, MTHP);
+	if (kind == SMALL_THP)
 		write_string("madvise", MTHP);
-	}
 
 	/* A small page keeps its PMD from being huge, within the same mapping. */
 	if (variant->thp || kind == SMALL_THP) {
@@ -183,8 +175,6 @@ FIXTURE_SETUP(fork)
 
 FIXTURE_TEARDOWN(fork)
 {
-	if (self->mthp[0])
-		write_string(self->mthp, MTHP);
 }
 
 static bool is_pinned(FIXTURE_DATA(fork) * self, const FIXTURE_VARIANT(fork) * variant, size_t i)

@@ -37,7 +37,6 @@ FIXTURE_SETUP(tmpfs)
 
 FIXTURE_TEARDOWN(tmpfs)
 {
-	EXPECT_EQ(cg_destroy(self->cgroup), 0);
 }
 
 /* The file and its file system must agree. */

@@ -10,7 +10,7 @@
 #include "trace.h"
 #include "util.h"
 
-#define INSTANCE	"/sys/kernel/tracing/instances/padata_test"
+#define INSTANCE	"/sys/kernel/tracing/instances/" OWN_NAME
 #define SWITCH		INSTANCE "/events/sched/sched_switch/"
 #define WAKEUP		INSTANCE "/events/sched/sched_wakeup/"
 #define BUFFER_KIB	256
@@ -23,15 +23,19 @@ void trace_switches(char *filter)
 
 bool trace_start(void)
 {
+	/* Making it is slow, so the cases share it. */
+	if (access(INSTANCE, F_OK))
+		undo_shared_directory(INSTANCE);
+
 	if (!mkdir(INSTANCE, 0700)) {
 		/* The default clock does not order events across CPUs. */
 		write_string("global", INSTANCE "/trace_clock");
 		write_long(BUFFER_KIB, INSTANCE "/buffer_size_kb");
-		write_string("1", INSTANCE "/events/padata/enable");
 	} else if (errno != EEXIST) {
 		return false;
 	}
 
+	write_string("1", INSTANCE "/events/padata/enable");
 	write_string("0", SWITCH "enable");
 	write_string("0", WAKEUP "enable");
 	must(!close(creat(INSTANCE "/trace", 0600)), "clearing the trace");

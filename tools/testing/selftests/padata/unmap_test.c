@@ -237,23 +237,16 @@ TEST_F_TIMEOUT(plain, half_swapped_out, TIMEOUT)
 
 FIXTURE(policy)
 {
-	long threads;
-	long helpers;
 };
 
 FIXTURE_SETUP(policy)
 {
 	if (cannot_run())
 		SKIP(return, "%s", cannot_run());
-
-	self->threads = read_long(UNMAP_THREADS);
-	self->helpers = read_long(MAX_HELPERS);
 }
 
-FIXTURE_TEARDOWN_PARENT(policy)
+FIXTURE_TEARDOWN(policy)
 {
-	write_long(self->threads, UNMAP_THREADS);
-	write_long(self->helpers, MAX_HELPERS);
 }
 
 /* Unmap, expecting no job to have helpers, and return the rise of a counter. */

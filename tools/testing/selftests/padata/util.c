@@ -66,6 +66,7 @@ long read_key(const char *key, const char *path)
 
 void write_string(char *text, const char *path)
 {
+	undo_setting(path);
 	must(write_text(path, text, strlen(text)) >= 0, path);
 }
 
@@ -270,13 +271,18 @@ long free_pages(void)
 char *cgroup_create(char *controllers)
 {
 	char root[PATH_MAX], *cgroup;
+	static int serial;
 
-	if (cg_find_unified_root(root, sizeof(root), NULL) ||
-	    cg_write(root, "cgroup.subtree_control", controllers))
+	if (cg_find_unified_root(root, sizeof(root), NULL))
 		return NULL;
 
-	cgroup = cg_name(root, "padata_test.XXXXXX");
-	must(cgroup && mkdtemp(cgroup), "creating a cgroup");
+	undo_controllers(root, controllers);
+	if (cg_write(root, "cgroup.subtree_control", controllers))
+		return NULL;
+
+	must(asprintf(&cgroup, "%s/" OWN_NAME ".%d.%d", root, getpid(), serial++) > 0, "asprintf");
+	undo_cgroup(cgroup);
+	must(!cg_create(cgroup), cgroup);
 	return cgroup;
 }
 

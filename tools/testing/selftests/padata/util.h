@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cgroup_util.h"
+#include "undo.h"
 
 #define MIB		(1024 * 1024UL)
 #define PAGE		((size_t)getpagesize())
@@ -33,6 +34,8 @@
 void must(bool ok, const char *what);
 long read_long(const char *path);
 long read_key(const char *key, const char *path);
+
+/* So do these. A setting of the machine gets its value back after the case. */
 void write_string(char *text, const char *path);
 void write_long(long value, const char *path);
 
@@ -75,7 +78,7 @@ void settle(void);
 /* Includes the pages on per-CPU lists. */
 long free_pages(void);
 
-/* A new top-level cgroup with these controllers, or NULL if there are none. */
+/* A new top-level cgroup with these controllers, or NULL. It goes after the case. */
 char *cgroup_create(char *controllers);
 
 /* As cg_enter_current() and cg_read_key_long(), but failing ends the test. */

@@ -22,7 +22,6 @@ FIXTURE(zeroing)
 	size_t huge_size;
 	size_t size;
 	long nr;
-	bool changed;
 };
 
 FIXTURE_SETUP(zeroing)
@@ -34,7 +33,6 @@ FIXTURE_SETUP(zeroing)
 	if (access(POOL, F_OK) || read_long(POOL) || read_long(OVERCOMMIT))
 		SKIP(return, "needs hugetlb, with no pool yet");
 
-	self->changed = true;
 	self->huge_size = read_key("Hugepagesize:", "/proc/meminfo") * 1024;
 	/* Zeroing is quick, and the job must outlast the start of its helpers. */
 	self->size = MAX(2 * large_size(), 256 * MIB);
@@ -43,12 +41,8 @@ FIXTURE_SETUP(zeroing)
 		SKIP(return, "needs smaller huge pages");
 }
 
-FIXTURE_TEARDOWN_PARENT(zeroing)
+FIXTURE_TEARDOWN(zeroing)
 {
-	if (self->changed) {
-		write_long(0, POOL);
-		write_long(0, OVERCOMMIT);
-	}
 }
 
 /* Fresh memory is not zeroed again, so it shows what the freeing left. */
