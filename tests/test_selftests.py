@@ -1,5 +1,6 @@
 """tools/testing/selftests/padata, and what only a guest made for it can show."""
 
+import os
 import re
 
 import pytest
@@ -50,19 +51,21 @@ SETUP = {
     "file_test": guest.SWAP + EXT4,
     "unmap_test": guest.SWAP,
 }
+# With init_on_alloc=0, memory is zero only if the code under test has made it so.
 MACHINES = {
     "fault_test": {"cmdline": "init_on_alloc=0"},
     "longterm_test": {"cmdline": guest.VDPA_CMDLINE},
     "device_test": {"cmdline": "memmap=128M!1G"},
     "memmap_test": {"cmdline": "memmap=4G!4G", "nodes": (Node(2, 1536), Node(2, 6144))},
     "pin_test": {"qemu_args": guest.VFIO_MACHINE},
-    "populate_test": {"qemu_args": guest.NEWER_CPU},
-    "hugetlb_test": {"cmdline": "hugepagesz=1G hugepages=1", "qemu_args": guest.NEWER_CPU,
-                     "nodes": (Node(2, 1536), Node(2, 3584))},
+    "populate_test": {"cmdline": "init_on_alloc=0", "qemu_args": guest.NEWER_CPU},
+    "hugetlb_test": {"cmdline": "hugepagesz=1G hugepages=1 init_on_alloc=0",
+                     "qemu_args": guest.NEWER_CPU, "nodes": (Node(2, 1536), Node(2, 3584))},
     "fairness_test": {"nodes": (Node(3, 1536), Node(3, 2560)),
                       "cmdline": "isolcpus=2 nohz_full=5"},
     "neighbour_test": {"nodes": (Node(4, 4096),), "qemu_args": SMT},
-    "zeroing_test": {"cmdline": "init_on_free=1", "nodes": (Node(2, 512), Node(2, 512))},
+    "zeroing_test": {"cmdline": "init_on_free=1 init_on_alloc=0",
+                     "nodes": (Node(2, 512), Node(2, 512))},
 }
 
 # QEMU's arm64 machine is given no persistent memory, IOMMU or protection keys, and its kernel
@@ -76,8 +79,8 @@ if arch.current() != arch.X86_64:
                 "hugetlb_test": " -T map_populate -T populate_without_a_reservation"
                                 " -T populate_up_to_the_limit -T pin"}
     del SETUP["longterm_test"]
-    del SETUP["device_test"], MACHINES["device_test"], MACHINES["populate_test"]
-    del MACHINES["hugetlb_test"]["qemu_args"]
+    del SETUP["device_test"], MACHINES["device_test"]
+    del MACHINES["hugetlb_test"]["qemu_args"], MACHINES["populate_test"]["qemu_args"]
 
 # The others count on a page table that maps less than they do, and here it maps 512 MiB.
 if arch.current() == arch.ARM64_64K:
@@ -85,6 +88,12 @@ if arch.current() == arch.ARM64_64K:
     MACHINES["populate_test"] = {"nodes": (Node(2, 4096), Node(2, 4096)),
                                  "cmdline": "init_on_alloc=0"}
     LOWER_THE_FLOOR = LOWER_THE_FLOOR.replace("1536", "256")
+
+# make test INIT_ON_ALLOC=0 gives every selftest that setting, and two nodes.
+if os.environ.get("INIT_ON_ALLOC") == "0":
+    MACHINES["neighbour_test"]["nodes"] = (Node(4, 3072), Node(0, 1024))
+    for details in (MACHINES.setdefault(name, {}) for name in NAMES):
+        details["cmdline"] = f"{details.get('cmdline', '')} init_on_alloc=0"
 
 # Whatever can be both read and written is a setting. Reading stat_refresh is a command.
 NOTE_THE_SETTINGS = """

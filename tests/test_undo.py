@@ -7,7 +7,7 @@ from harness.guest import Node
 from test_selftests import (COMPARE_THE_SETTINGS, DAX, LOWER_THE_FLOOR, LOWER_THE_FORK_FLOOR,
                             MACHINES, NOTE_THE_SETTINGS)
 
-# Some changes last for milliseconds, so the watcher starts no process.
+# Some changes last for milliseconds, so the watcher starts no process and reads little.
 CUT_SHORT = """
     has() {
         while read -r line; do
@@ -15,17 +15,15 @@ CUT_SHORT = """
         done <$1
         return 1
     }
-    find_case() {
-        for stat in /proc/[0-9]*/stat; do
-            read -r pid _ _ parent group session _ 2>/dev/null <$stat || continue
-            [ "$parent $group $session" != "$program $pid $program" ] || return 0
-        done
-        return 1
-    }
     watch() {
         until read -r program </pid; do :; done
-        until find_case; do kill -0 $program; done
         until eval "$1"; do kill -0 $program; done
+        # The case is the next process that leads a group.
+        group=$((program + 1))
+        until [ -e /proc/$group ] && kill -0 -$group 2>/dev/null; do
+            kill -0 $program
+            group=$((group + 1))
+        done
         eval "$2"
     }
     cut_short() {
@@ -42,7 +40,8 @@ CUT_SHORT = """
 ENDS = [
     # As must() does. The second case would skip if it found the pool of the first.
     ("hugetlb_test -r filled_pool.zeroes_only_what_is_new -r filled_pool.pool_runs_out",
-     "has /proc/sys/vm/nr_hugepages 75", "kill -ABRT -$group", ["not ok", "ok"]),
+     "has /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages 75",
+     "kill -ABRT -$group", ["not ok", "ok"]),
     ("oom_test -r victim.needs_no_allocation",
      "has /sys/kernel/debug/failslab/probability 100", "kill -KILL -$group", ["not ok"]),
     ("memmap_test", "[ ! -e /dev/pmem0 ]", "kill -KILL -$group", ["not ok"]),
@@ -70,5 +69,6 @@ def test_the_machine_is_left_as_it_was(steady_machine, selftests):
 
     runs = re.split(r"^== .*", text, flags=re.M)[1:]
     assert [re.findall(r"^(not ok|ok) ", run, re.M) for run in runs] == [end[-1] for end in ENDS]
-    assert "terminated by timeout" in text
+    assert re.findall(r"Test terminated .*by (\w+)", text) == [
+        "assertion", "signal", "signal", "timeout"]
     assert "SKIP" not in text and "could not clean up" not in text

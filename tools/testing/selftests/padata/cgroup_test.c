@@ -70,6 +70,7 @@ static void start_vm(FIXTURE_DATA(vm) * self)
 	cgroup_enter(self->domain);
 	must(!cg_enter_current_thread(self->vcpus), self->vcpus);
 	mem = map_anon(size, false);
+	spread_over_nodes(mem, size);
 	populate(mem, size);
 	must(!pthread_create(&vcpu, NULL, sleep_forever, NULL), "pthread_create");
 	must(!cg_enter_current_thread(self->emulator), self->emulator);
@@ -90,7 +91,7 @@ static void expect_helped_kill(struct __test_metadata *_metadata, FIXTURE_DATA(v
 	child_kill(&self->child);
 
 	trace_read(&seen);
-	EXPECT_GT(seen.chunks, 0);
+	EXPECT_GT(CPU_COUNT(&seen.cpus), 1);
 	EXPECT_GT(helpers_key(self->domain, "parallel "), 0);
 	EXPECT_EQ(helpers_key(self->emulator, "helper_usec "), 0);
 	EXPECT_TRUE(trace_contains("kind=exit"));

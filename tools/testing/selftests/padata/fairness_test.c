@@ -77,9 +77,6 @@ FIXTURE_TEARDOWN(fair)
 /* Start a child in the cgroup with memory on every node. True in the child. */
 static bool start_owner(FIXTURE_DATA(fair) * self)
 {
-	int nodes[TEST_CPUS], nr = memory_nodes(nodes, TEST_CPUS);
-	size_t part = self->size / 12;
-
 	if (!child_start(&self->child))
 		return false;
 
@@ -90,8 +87,7 @@ static bool start_owner(FIXTURE_DATA(fair) * self)
 		must(fd >= 0 && !ftruncate(fd, self->size), "memfd");
 		map_file(self->mem, self->size, MAP_SHARED, fd);
 	}
-	for (int i = 0; nr && i < 12; i++)
-		bind_to_node(self->mem + i * part, part, nodes[i * nr / 12]);
+	spread_over_nodes(self->mem, self->size);
 	populate(self->mem, self->size);
 	return true;
 }

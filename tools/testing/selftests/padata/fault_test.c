@@ -21,8 +21,6 @@
 #define MGLRU		"/sys/kernel/mm/lru_gen/enabled"
 #define FAIL_PAGE_ALLOC	"/sys/kernel/debug/fail_page_alloc/"
 
-#define PAGEMAP_PFN	((1ULL << 55) - 1)
-
 /* Between the unaligned ends of a range, at which the memory itself goes on. */
 #define MARGIN		(3 * PAGE)
 
@@ -166,7 +164,7 @@ static void look_at_pages(FIXTURE_DATA(faults) * self, bool interleaved, struct 
 	first = fstat(self->fd, &file) ? (uintptr_t)self->mem / PAGE : file.st_ino;
 	for (size_t i = 0; i < self->size / PAGE; i++) {
 		char *page = self->mem + i * PAGE;
-		uint64_t entry = read_entry(map, (uintptr_t)page / PAGE), pfn = entry & PAGEMAP_PFN;
+		uint64_t entry = read_entry(map, (uintptr_t)page / PAGE), pfn = entry & PM_FRAME;
 		int node = -1;
 
 		if (pfn && interleaved)

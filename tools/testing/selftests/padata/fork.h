@@ -12,8 +12,7 @@
 
 #define FORK_THREADS	"/proc/sys/vm/fork_threads"
 
-/* The bits of an entry of pagemap. */
-#define PM_FRAME	((1ULL << 55) - 1)
+/* The flags of an entry of pagemap. */
 #define PM_SOFT_DIRTY	_BITULL(55)
 #define PM_EXCLUSIVE	_BITULL(56)
 #define PM_UFFD_WP	_BITULL(57)
@@ -29,22 +28,6 @@ static inline const char *cannot_fork(void)
 	if (PMD > 2 * MIB)
 		return "needs 4 KiB pages, for many page tables";
 	return read_long(FORK_THREADS) == 1 ? "vm.fork_threads is 1" : NULL;
-}
-
-/* One for each page. The caller frees them. */
-static inline uint64_t *pagemap_of(pid_t pid, char *mem, size_t size)
-{
-	ssize_t len = size / PAGE * sizeof(uint64_t);
-	uint64_t *entries = malloc(len);
-	char path[64];
-	int fd;
-
-	snprintf(path, sizeof(path), "/proc/%d/pagemap", pid);
-	fd = open(path, O_RDONLY);
-	must(entries && pread(fd, entries, len, (uintptr_t)mem / PAGE * sizeof(uint64_t)) == len,
-	     path);
-	close(fd);
-	return entries;
 }
 
 /* How often each of those pages is mapped. The caller frees the counts. */

@@ -288,8 +288,21 @@ TEST(gigantic)
 	EXPECT_TRUE(is_zero(mem, GIGANTIC));
 }
 
+/* Without init_on_alloc, a page that joins the pool counts as this many times less work. */
+#define UNZEROED	32
+#define MIN_PAGES	"/sys/kernel/debug/populate_min_pages"
+
+/* Three times the size floor even then, and an odd number. */
+static long pages_for_a_job(void)
+{
+	size_t floor = access(MIN_PAGES, R_OK) ? 16 * MIB : read_long(MIN_PAGES) * PAGE;
+
+	return 3 * floor * UNZEROED / HUGE | 1;
+}
+
 FIXTURE(pool)
 {
+	long nr;
 	int nodes[2];
 };
 
@@ -303,6 +316,10 @@ FIXTURE_SETUP(pool)
 		SKIP(return, "needs 2 MiB hugetlb pages, with no pool yet");
 	if (memory_nodes(nodes, 3) != 2)
 		SKIP(return, "needs exactly two nodes with memory");
+
+	self->nr = pages_for_a_job();
+	if (self->nr * HUGE > endless_size())
+		SKIP(return, "needs more memory");
 
 	memcpy(self->nodes, nodes, sizeof(self->nodes));
 }
@@ -324,9 +341,9 @@ TEST_F_TIMEOUT(pool, grows_evenly_and_loses_nothing, TIMEOUT)
 {
 	struct snapshot before = snapshot();
 
-	write_long(NR_HUGE, POOL "nr_hugepages");
+	write_long(self->nr, POOL "nr_hugepages");
 	expect_helpers_share(_metadata, before);
-	EXPECT_EQ(read_long(POOL "free_hugepages"), NR_HUGE);
+	EXPECT_EQ(read_long(POOL "free_hugepages"), self->nr);
 	EXPECT_EQ(labs(read_long(node_pool(self->nodes[0])) -
 		       read_long(node_pool(self->nodes[1]))), 1);
 
@@ -338,10 +355,10 @@ TEST_F_TIMEOUT(pool, grows_on_one_node, TIMEOUT)
 {
 	struct snapshot before = snapshot();
 
-	write_long(NR_HUGE, node_pool(self->nodes[1]));
+	write_long(self->nr, node_pool(self->nodes[1]));
 	expect_helpers_share(_metadata, before);
 	EXPECT_EQ(read_long(node_pool(self->nodes[0])), 0);
-	EXPECT_EQ(read_long(node_pool(self->nodes[1])), NR_HUGE);
+	EXPECT_EQ(read_long(node_pool(self->nodes[1])), self->nr);
 }
 
 TEST_F_TIMEOUT(pool, keeps_to_the_cpuset, TIMEOUT)
@@ -357,7 +374,7 @@ TEST_F_TIMEOUT(pool, keeps_to_the_cpuset, TIMEOUT)
 	if (child_start(&child)) {
 		cgroup_enter(cgroup);
 		child_pause(&child);
-		write_long(NR_HUGE, POOL "nr_hugepages");
+		write_long(self->nr, POOL "nr_hugepages");
 		_exit(0);
 	}
 
@@ -365,7 +382,7 @@ TEST_F_TIMEOUT(pool, keeps_to_the_cpuset, TIMEOUT)
 	EXPECT_EQ(child_wait(&child), 0);
 	EXPECT_GT(padata_stat("helper_chunks"), before.helper_chunks);
 	EXPECT_EQ(read_long(node_pool(self->nodes[0])), 0);
-	EXPECT_EQ(read_long(node_pool(self->nodes[1])), NR_HUGE);
+	EXPECT_EQ(read_long(node_pool(self->nodes[1])), self->nr);
 }
 
 /* It asks for more than there is, and what it has by then stays in the pool. */

@@ -2,21 +2,15 @@
 /*
  * Helpers share the exit of an OOM victim, and it does not depend on them.
  */
-#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "cpus.h"
 #include "expect.h"
-#include "trace.h"
 
 #define FAILSLAB	"/sys/kernel/debug/failslab/"
 
 /* More than one job takes. */
 #define NR_MAPPINGS	96
-
-/* Beside this, nice 0 gets nine tenths of a CPU, and SCHED_IDLE a fortieth. */
-#define HOG_NICE	10
 
 FIXTURE(victim)
 {
@@ -29,13 +23,10 @@ FIXTURE(victim)
 
 FIXTURE_SETUP(victim)
 {
-	struct utsname name;
 	cpu_set_t usable;
 
 	if (cannot_run())
 		SKIP(return, "%s", cannot_run());
-	if (!uname(&name) && strstr(name.version, "PREEMPT_RT"))
-		SKIP(return, "needs a kernel without PREEMPT_RT");
 	if (usable_cpus(&usable, self->cpu) < TEST_CPUS)
 		SKIP(return, "needs %d CPUs that are not isolated", TEST_CPUS);
 
@@ -138,10 +129,8 @@ static void exit_beside_hogs(struct __test_metadata *_metadata, FIXTURE_DATA(vic
 {
 	struct child hogs[2];
 
-	for (int i = 0; i < 2; i++) {
+	for (int i = 0; i < 2; i++)
 		start_hog(&hogs[i], self->cpu[1 + i], NULL, policy);
-		must(!setpriority(PRIO_PROCESS, hogs[i].pid, HOG_NICE), "setpriority");
-	}
 	start_victim(self, false, 1);
 	for (int i = 0; i < 2; i++)
 		child_resume(&hogs[i]);
@@ -152,19 +141,14 @@ static void exit_beside_hogs(struct __test_metadata *_metadata, FIXTURE_DATA(vic
 		child_kill(&hogs[i]);
 }
 
-/* Their share says little: one that has to wait for a CPU for some milliseconds leaves. */
+/* Helpers that only use idle time would get none, and be rescued. */
 TEST_F_TIMEOUT(victim, helpers_have_its_priority, TIMEOUT)
 {
-	if (!trace_start())
-		SKIP(return, "needs tracing");
+	long rescues = padata_stat("rescues");
 
-	trace_switches("prev_comm ~ \"padata_spare*\"");
 	exit_beside_hogs(_metadata, self, SCHED_OTHER);
-	EXPECT_EQ(vmstat("unmap_parallel") - self->before.parallel, 1);
-
-	/* Helpers that only use idle time are at nice 19. */
-	EXPECT_TRUE(trace_contains("prev_comm=padata_spare"));
-	EXPECT_FALSE(trace_contains("prev_prio=139"));
+	expect_helped(_metadata, self->before, 1);
+	EXPECT_EQ(padata_stat("rescues"), rescues);
 }
 
 TEST_F_TIMEOUT(victim, goes_on_if_helpers_cannot_run, TIMEOUT)

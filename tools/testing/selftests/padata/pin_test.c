@@ -147,8 +147,12 @@ TEST_F_TIMEOUT(pin, memlock_limit, TIMEOUT)
 	ASSERT_EQ(seteuid(0), 0);
 	expect_pinned(_metadata, self, 0);
 
-	/* Type 1 pins a page of pointers at a time, until it meets the limit. */
-	EXPECT_LE(resident(mem, size), self->size + PMD);
+	/* Type 1 pins a page of pointers at a time, until it meets the limit. iommufd pins all. */
+	if (strcmp(variant->container, "/dev/iommu")) {
+		EXPECT_LE(resident(mem, size), self->size + PMD);
+	} else {
+		EXPECT_EQ(resident(mem, size), size);
+	}
 
 	before = snapshot();
 	ASSERT_EQ(seteuid(NOBODY), 0);

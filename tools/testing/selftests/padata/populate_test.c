@@ -15,6 +15,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "cpus.h"
 #include "populate.h"
 #include "trace.h"
 
@@ -173,9 +174,12 @@ TEST_F_TIMEOUT(prefault, a_weak_caller_is_counted, TIMEOUT)
 /* With 64 KiB pages, a page table maps 512 MiB. That must not be the size of a step. */
 TEST_F_TIMEOUT(prefault, needs_little_headroom, TIMEOUT)
 {
+	/* A job keeps a step and 128 pages away from the limit, for each CPU. */
+	size_t distance = sysconf(_SC_NPROCESSORS_ONLN) * (2 * MIB + 128 * PAGE);
 	struct child child;
 
-	ASSERT_EQ(cg_write_numeric(self->cgroup, "memory.max", self->size + 64 * MIB), 0);
+	ASSERT_EQ(cg_write_numeric(self->cgroup, "memory.max", self->size + distance + 16 * MIB),
+		  0);
 	if (child_start(&child)) {
 		cgroup_enter(self->cgroup);
 		must(!try_populate(self->mem, self->size), "MADV_POPULATE_WRITE");
@@ -188,15 +192,14 @@ TEST_F_TIMEOUT(prefault, needs_little_headroom, TIMEOUT)
 	EXPECT_EQ(child_wait(&child), 0);
 }
 
-/* A container that has run for a while. */
-static void expect_cache_to_make_room(struct __test_metadata *_metadata,
-				      FIXTURE_DATA(prefault) * self, const char *control)
+/* A container that has run for a while. Its limit is met, as it is without helpers. */
+static void expect_serial_beside_cache(struct __test_metadata *_metadata,
+				       FIXTURE_DATA(prefault) * self, const char *control,
+				       const char *event)
 {
-	/* Reclaim overshoots by a number of folios, not of bytes. */
-	size_t excess = MAX(16 * MIB, 1024 * PAGE), room = 32 * MIB;
-	size_t size = 4 * self->size, limit = size + room + 2 * excess;
+	size_t size = 4 * self->size, limit = size + 64 * MIB;
 	char *device = getenv("PADATA_TEST_EXT4"), *mem = map_anon(size, false);
-	long limited = vmstat("populate_serial_limit");
+	long limited, events;
 	struct child child;
 	int fd;
 
@@ -221,14 +224,15 @@ static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 	}
 
 	ASSERT_GT(cg_read_long(self->cgroup, "memory.current"), limit - 8 * MIB);
+	limited = vmstat("populate_serial_limit");
+	events = cgroup_key(self->cgroup, "memory.events", event);
+	self->before = snapshot();
 	child_resume(&child);
 	child_await_pause(&child);
-	expect_helpers_share(_metadata, self->before);
-	EXPECT_EQ(vmstat("populate_serial_limit"), limited);
 
-	/* No more was evicted than the room for eight threads. */
-	TH_LOG("%zu KiB are left", (limit - cg_read_long(self->cgroup, "memory.current")) / 1024);
-	EXPECT_GT(cg_read_long(self->cgroup, "memory.current"), limit - room - excess);
+	expect_serial(_metadata, self->before);
+	EXPECT_EQ(vmstat("populate_serial_limit"), limited + 1);
+	EXPECT_GT(cgroup_key(self->cgroup, "memory.events", event), events);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
 	close(fd);
@@ -237,12 +241,12 @@ static void expect_cache_to_make_room(struct __test_metadata *_metadata,
 
 TEST_F_TIMEOUT(prefault, memory_max_is_full_of_cache, TIMEOUT)
 {
-	expect_cache_to_make_room(_metadata, self, "memory.max");
+	expect_serial_beside_cache(_metadata, self, "memory.max", "max ");
 }
 
 TEST_F_TIMEOUT(prefault, memory_high_is_full_of_cache, TIMEOUT)
 {
-	expect_cache_to_make_room(_metadata, self, "memory.high");
+	expect_serial_beside_cache(_metadata, self, "memory.high", "high ");
 }
 
 /* A huge page of 512 MiB is zeroed by a job of its own, which a helper could not start. */
@@ -643,57 +647,83 @@ TEST_F_TIMEOUT(prefault, beside_a_writer, TIMEOUT)
 	EXPECT_GT(vmstat("populate_serial_changed"), changed);
 }
 
-static void *spin(void *unused)
+/* It starts on the first of the two CPUs, which leaves the second to its helper. */
+static void *populate_endlessly(void *arg)
 {
-	while (!stop)
-		;
-	return NULL;
-}
+	char *mem = map_anon(endless_size(), false);
+	int *cpus = arg;
 
-static void *populate_endlessly(void *unused)
-{
-	try_populate(map_anon(endless_size(), false), endless_size());
+	run_on_cpu(cpus[0]);
+	run_on(0, cpu_pair(cpus[0], cpus[1]));
+	try_populate(mem, endless_size());
 	stop = true;
 	return NULL;
 }
 
-/* A rescue can come before the writer does, and the CPUs then get no more helpers. */
-static long boosts(void)
+/* Move a CPU that has the node of the first one into second place. */
+static bool find_neighbour(int *cpus, int nr)
 {
-	return padata_stat("loans") + padata_stat("rescues");
+	int node;
+
+	run_on_cpu(cpus[0]);
+	node = current_node();
+	for (int i = 1; i < nr; i++) {
+		int cpu = cpus[i];
+
+		run_on_cpu(cpu);
+		if (current_node() == node) {
+			cpus[i] = cpus[1];
+			cpus[1] = cpu;
+			return true;
+		}
+	}
+	return false;
 }
 
+/*
+ * Realtime tasks take both CPUs of the job, and one of them is the caller. No rescue can
+ * then get the helper going. The caller must stop for the writer, and lend its priority.
+ */
 TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 {
-	long before, usec = padata_stat("helper_usec");
+	struct sched_param param = { .sched_priority = 1 };
+	long loans, jobs, chunks, usec = padata_stat("helper_usec");
+	int cpus[CPU_SETSIZE], nr;
+	cpu_set_t usable;
 	pthread_t thread;
 	struct child hog;
 
-	/* Starting a thread takes the lock too, so another process starves the helpers. */
+	nr = usable_cpus(&usable, cpus);
+	if (nr < 3 || !find_neighbour(cpus, nr))
+		SKIP(return, "needs three CPUs, and another on the node of the first");
+
 	if (child_start(&hog)) {
+		run_on_cpu(cpus[1]);
+		must(!sched_setscheduler(0, SCHED_FIFO, &param), "sched_setscheduler");
 		child_pause(&hog);
-		for (long i = sysconf(_SC_NPROCESSORS_ONLN); i > 1; i--)
-			pthread_create(&thread, NULL, spin, NULL);
 		child_resume(&hog);
-		spin(NULL);
+		for (;;)
+			;
 	}
 
-	ASSERT_EQ(pthread_create(&thread, NULL, populate_endlessly, NULL), 0);
-	EXPECT_TRUE(helpers_have_started(usec));
-	before = boosts();
-	child_resume(&hog);
-	child_await_pause(&hog);
+	run_on_cpu(cpus[2]);
+	ASSERT_EQ(pthread_create(&thread, NULL, populate_endlessly, cpus), 0);
+	ASSERT_TRUE(helpers_have_started(usec));
+	loans = padata_stat("loans");
+	jobs = padata_stat("parallel");
+	chunks = padata_stat("caller_chunks");
+	child_pause(&hog);
+	ASSERT_EQ(pthread_setschedparam(thread, SCHED_FIFO, &param), 0);
 
-	/* A helper that has a CPU just then leaves by itself, and the next job has another. */
-	do {
-		usec = padata_stat("helper_usec");
+	/* A writer that comes and goes between two steps does not end the job. */
+	while (padata_stat("caller_chunks") == chunks && !stop)
 		take_mmap_lock_for_write();
-	} while (boosts() == before && !stop && helpers_have_started(usec));
-	EXPECT_FALSE(stop);
-	EXPECT_GT(boosts(), before);
+	EXPECT_TRUE(eventually(padata_stat("parallel") > jobs));
+	EXPECT_GT(padata_stat("loans"), loans);
 
-	kill(hog.pid, SIGKILL);
-	child_wait(&hog);
+	/* That was not at the end of the range. A chunk is at most 8 MiB. */
+	EXPECT_LT((padata_stat("caller_chunks") - chunks) * 8 * MIB, endless_size() / 2);
+	child_kill(&hog);
 }
 
 TEST_HARNESS_MAIN

@@ -201,6 +201,21 @@ int create_file(const char *name, size_t size)
 	return fd;
 }
 
+uint64_t *pagemap_of(pid_t pid, char *mem, size_t size)
+{
+	ssize_t len = size / PAGE * sizeof(uint64_t);
+	uint64_t *entries = malloc(len);
+	char path[64];
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/%d/pagemap", pid);
+	fd = open(path, O_RDONLY);
+	must(entries && pread(fd, entries, len, (uintptr_t)mem / PAGE * sizeof(uint64_t)) == len,
+	     path);
+	close(fd);
+	return entries;
+}
+
 void *sleep_forever(void *unused)
 {
 	for (;;)
@@ -228,6 +243,16 @@ void bind_to_node(char *mem, size_t size, int node)
 
 	mask[node / LONG_BITS] = 1UL << node % LONG_BITS;
 	must(!syscall(SYS_mbind, mem, size, MPOL_BIND, mask, MAX_NODES + 1, 0), "mbind");
+}
+
+/* A job has helpers only where its memory is. So bind equal parts to up to four nodes. */
+void spread_over_nodes(char *mem, size_t size)
+{
+	int nodes[4], nr = memory_nodes(nodes, ARRAY_SIZE(nodes));
+	size_t part = size / 12;
+
+	for (int i = 0; nr && i < 12; i++)
+		bind_to_node(mem + i * part, part, nodes[i * nr / 12]);
 }
 
 long padata_stat(const char *name)

@@ -65,9 +65,14 @@ void leave_mount(void);
 /* A new file of this size in the current directory. */
 int create_file(const char *name, size_t size);
 
+/* An entry for each page. The caller frees them. */
+#define PM_FRAME	((1ULL << 55) - 1)
+uint64_t *pagemap_of(pid_t pid, char *mem, size_t size);
+
 void *sleep_forever(void *unused);
 int memory_nodes(int *nodes, int max);
 void bind_to_node(char *mem, size_t size, int node);
+void spread_over_nodes(char *mem, size_t size);
 
 long padata_stat(const char *name);
 long vmstat(const char *name);
