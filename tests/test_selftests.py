@@ -101,13 +101,15 @@ NOTE_THE_SETTINGS = """
         find /proc/sys/vm /proc/sys/kernel /sys/kernel/mm /sys/kernel/debug/*_pages \\
             /sys/kernel/debug/padata_* /sys/kernel/debug/fail* \\
             /sys/devices/system/cpu/cpu*/online /sys/devices/system/node/node*/hugepages \\
-            /sys/fs/cgroup/cgroup.subtree_control \\
+            /sys/fs/cgroup/cgroup.subtree_control $(ls /sys/kernel/debug/*/tlb_* 2>/dev/null) \\
             -type f -perm -600 ! -name stat_refresh ! -name ns_last_pid | xargs grep -s '' | sort
-        find /sys/fs/cgroup /sys/kernel/tracing/instances -maxdepth 1 -type d
+        find /sys/fs/cgroup -type d
+        ls /sys/kernel/tracing/instances
         echo /sys/bus/nd/drivers/*/namespace*
         cat /proc/self/cgroup /proc/sysvipc/shm
     }
     settings >/settings
+    grep -q padata_max_helpers /settings
 """
 COMPARE_THE_SETTINGS = "settings | diff -U0 /settings -"
 

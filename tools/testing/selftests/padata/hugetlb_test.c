@@ -288,6 +288,12 @@ TEST(gigantic)
 	EXPECT_TRUE(is_zero(mem, GIGANTIC));
 }
 
+FIXTURE(pool)
+{
+	long nr;
+	int nodes[2];
+};
+
 /* Without init_on_alloc, a page that joins the pool counts as this many times less work. */
 #define UNZEROED	32
 #define MIN_PAGES	"/sys/kernel/debug/populate_min_pages"
@@ -299,12 +305,6 @@ static long pages_for_a_job(void)
 
 	return 3 * floor * UNZEROED / HUGE | 1;
 }
-
-FIXTURE(pool)
-{
-	long nr;
-	int nodes[2];
-};
 
 FIXTURE_SETUP(pool)
 {

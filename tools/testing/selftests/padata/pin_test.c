@@ -147,12 +147,13 @@ TEST_F_TIMEOUT(pin, memlock_limit, TIMEOUT)
 	ASSERT_EQ(seteuid(0), 0);
 	expect_pinned(_metadata, self, 0);
 
-	/* Type 1 pins a page of pointers at a time, until it meets the limit. iommufd pins all. */
-	if (strcmp(variant->container, "/dev/iommu")) {
+	/* Type 1 pins a page of pointers at a time, until it meets the limit. */
+	if (strcmp(variant->container, "/dev/iommu"))
 		EXPECT_LE(resident(mem, size), self->size + PMD);
-	} else {
+
+	/* iommufd pins it all, and then counts. */
+	if (!strcmp(variant->container, "/dev/iommu"))
 		EXPECT_EQ(resident(mem, size), size);
-	}
 
 	before = snapshot();
 	ASSERT_EQ(seteuid(NOBODY), 0);

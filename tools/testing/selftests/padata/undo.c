@@ -12,6 +12,7 @@
  *
  * Linking this file is all that a program has to do.
  */
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -38,15 +39,15 @@
  * @group: The process group of the case, or 0 outside one.
  * @path: What was changed.
  * @text: What @undo needs besides.
- *
- * Its size divides that of a page, so a fatal signal cannot leave half of one.
  */
 struct entry {
 	bool (*undo)(struct entry *entry);
 	pid_t group;
 	char path[256];
-	char text[128];
-} __attribute__((aligned(512)));
+	char text[256 - sizeof(void *) - sizeof(pid_t)];
+};
+
+static_assert(sizeof(struct entry) == 512, "a fatal signal can cut a write between two pages");
 
 static int case_journal, program_journal;
 static pid_t program, program_group;
@@ -75,7 +76,7 @@ static void note_in(int journal, bool (*undo)(struct entry *), const char *path,
 
 static void note(bool (*undo)(struct entry *), const char *path, const char *text)
 {
-	note_in(case_group() ? case_journal : program_journal, undo, path, text);
+	note_in(getpgrp() == program_group ? program_journal : case_journal, undo, path, text);
 }
 
 static bool read_entry(int journal, long index, struct entry *entry)
@@ -99,7 +100,7 @@ void undo_setting(const char *path)
 
 	/* A file that takes commands cannot be read, or is empty. */
 	must(!stat(path, &file), path);
-	if (!(file.st_mode & S_IRUSR))
+	if (!(file.st_mode & 0400))
 		return;
 	must(read_text(path, text, sizeof(text)) >= 0, path);
 	if (!text[0])
@@ -226,7 +227,7 @@ static bool remove_v1_cgroup(struct entry *entry)
 	if (mount < 0)
 		return !is_new;
 
-	/* A hierarchy goes with its last mount, but only if it has no other cgroup than its root. */
+	/* A hierarchy goes with its last mount, but only if its root is all that is left. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d/" OWN_NAME, mount);
 	removed = eventually(try_to_remove(path) && (!is_new || nr_v1_cgroups(entry->path) == 1));
 	close(mount);
