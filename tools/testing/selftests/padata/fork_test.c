@@ -294,6 +294,12 @@ static void expect_unshared(struct __test_metadata *_metadata, char *mem, size_t
 	free(counts);
 }
 
+/* A fork that fails is not in vmstat, and the child's mm may be freed by a job too. */
+static long fork_jobs(void)
+{
+	return padata_stat("parallel") - vmstat("unmap_parallel");
+}
+
 /* Each allocation of a fork fails in turn. The last ones are for the huge pages. */
 TEST_F_TIMEOUT(fork, survives_a_failed_allocation, TIMEOUT)
 {
@@ -314,12 +320,14 @@ TEST_F_TIMEOUT(fork, survives_a_failed_allocation, TIMEOUT)
 
 	cgroup_enter(self->cgroup);
 	fill(self->mem, size - 2 * PMD + PAGE);
-	madvise(self->mem, self->size, MADV_HUGEPAGE);
+	/* In one mapping, but khugepaged must never see the small pages in a huge one. */
+	madvise(self->mem + size - PMD, 2 * PMD, MADV_HUGEPAGE);
 	fill(self->mem, size + PMD);
+	madvise(self->mem, self->size, MADV_NOHUGEPAGE);
 	tables = tables_charged(self->cgroup);
 
 	for (int n = 1; text[0] == '0'; n++) {
-		long jobs = vmstat("fork_parallel");
+		long jobs = fork_jobs();
 		int err;
 		pid_t pid;
 
@@ -336,7 +344,7 @@ TEST_F_TIMEOUT(fork, survives_a_failed_allocation, TIMEOUT)
 		} else {
 			ASSERT_EQ(err, ENOMEM);
 			nr_failed++;
-			nr_failed_late += vmstat("fork_parallel") > jobs;
+			nr_failed_late += fork_jobs() > jobs;
 		}
 	}
 

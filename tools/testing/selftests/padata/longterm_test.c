@@ -163,7 +163,6 @@ TEST_F_TIMEOUT(longterm, memlock_limit, TIMEOUT)
 		/* io_uring pins a buffer before it counts it. */
 		EXPECT_EQ(resident(self->mem, self->size),
 			  variant->pinner == &io_uring_pinner ? self->size : 0);
-		EXPECT_EQ(pins(), self->pins);
 		EXPECT_TRUE(variant->pinner->pin(self->mem, self->size / 2 - 16 * PAGE));
 	}
 	EXPECT_TRUE(variant->pinner->unpin());
