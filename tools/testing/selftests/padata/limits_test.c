@@ -4,6 +4,7 @@
  * killed, throttled and reclaimed from as if it had made single faults.
  */
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "populate.h"
 #include "race.h"
@@ -144,7 +145,10 @@ static void expect_throttled_after_a_move(struct __test_metadata *_metadata,
 	/* The caller soon sleeps for seconds at a time. A helper that went on would not. */
 	EXPECT_TRUE(eventually(count_of(self->other, "high ")));
 	sleep(1);
-	taken = usage(self->cgroup) - before + usage(self->other);
+	ASSERT_EQ(waitpid(child.pid, NULL, WNOHANG), 0);
+
+	/* A fallocate() whose job stops gives back the chunks above that point. */
+	taken = MAX(usage(self->cgroup) - before, 0) + usage(self->other);
 	child_kill(&child);
 
 	TH_LOG("%ld KiB were taken after the move", taken / 1024);

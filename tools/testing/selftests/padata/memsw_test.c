@@ -15,7 +15,6 @@ FIXTURE(memsw)
 {
 	int cpu[CPU_SETSIZE];
 	char cgroup[64];
-	struct child sleeper;
 };
 
 static long in_swap(const char *cgroup)
@@ -47,18 +46,20 @@ FIXTURE_TEARDOWN_PARENT(memsw)
 	EXPECT_EQ(cg_destroy(self->cgroup), 0);
 }
 
-static void leave_room(struct __test_metadata *_metadata, FIXTURE_DATA(memsw) * self, long room)
+/* Fill the cgroup until only RACE_LIMIT is left. */
+static void leave_room(struct __test_metadata *_metadata, FIXTURE_DATA(memsw) * self)
 {
+	struct child sleeper;
 	long limit;
 
-	if (child_start(&self->sleeper)) {
+	if (child_start(&sleeper)) {
 		char *mem = map_anon(SWAPPED, false);
 
 		run_on(0, cpu_pair(self->cpu[0], self->cpu[0]));
 		cgroup_enter(self->cgroup);
 		populate(mem, SWAPPED);
 		must(!madvise(mem, SWAPPED, MADV_PAGEOUT), "MADV_PAGEOUT");
-		child_pause(&self->sleeper);
+		child_pause(&sleeper);
 		_exit(0);
 	}
 
@@ -66,27 +67,28 @@ static void leave_room(struct __test_metadata *_metadata, FIXTURE_DATA(memsw) * 
 	ASSERT_EQ(cg_write(self->cgroup, "memory.force_empty", "1"), 0);
 	ASSERT_GT(in_swap(self->cgroup), SWAPPED - MIB);
 
-	limit = cg_read_long(self->cgroup, "memory.memsw.usage_in_bytes") + room;
+	limit = cg_read_long(self->cgroup, "memory.memsw.usage_in_bytes") + RACE_LIMIT;
 	ASSERT_EQ(cg_write_numeric(self->cgroup, "memory.limit_in_bytes", limit), 0);
 	ASSERT_EQ(cg_write_numeric(self->cgroup, "memory.memsw.limit_in_bytes", limit), 0);
 }
 
 TEST_F_TIMEOUT(memsw, racing_threads_fit, TIMEOUT)
 {
-	leave_room(_metadata, self, RACE_LIMIT);
+	leave_room(_metadata, self);
 	EXPECT_EQ(run_race(self->cgroup, self->cpu), 0);
 	EXPECT_EQ(cg_read_long(self->cgroup, "memory.memsw.failcnt"), 0);
 }
 
-/* Threads that met the limit would each have stopped in a chunk of their own. */
+/* Helpers that met the limit would each have stopped in a chunk of their own. */
 TEST_F_TIMEOUT(memsw, only_the_caller_meets_it, TIMEOUT)
 {
-	size_t room = 32 * MIB, size = 4 * room, taken = 0, in_a_row = 0;
+	size_t size = 2 * large_size(), taken = 0, in_a_row = 0;
 	char *mem = map_anon(size, false);
+	long limited = vmstat("populate_serial_limit");
 	struct child child;
 	uint64_t *entries;
 
-	leave_room(_metadata, self, room);
+	leave_room(_metadata, self);
 
 	/* Without the OOM killer, the call fails and what it has done can be seen. */
 	ASSERT_EQ(cg_write(self->cgroup, "memory.oom_control", "1"), 0);
@@ -110,7 +112,8 @@ TEST_F_TIMEOUT(memsw, only_the_caller_meets_it, TIMEOUT)
 	}
 	free(entries);
 
-	EXPECT_GT(taken, (room - 4 * MIB) / PAGE);
+	EXPECT_GT(vmstat("populate_serial_limit"), limited);
+	EXPECT_GT(taken, RACE_LIMIT / 2 / PAGE);
 	EXPECT_EQ(in_a_row, taken);
 }
 
