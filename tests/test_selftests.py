@@ -37,6 +37,11 @@ FAIL_ANY_ALLOCATION = """
 
 LOWER_THE_FORK_FLOOR = "echo 2048 >/sys/kernel/debug/fork_min_pages\n"
 
+MEMORY_ON_V1 = """
+    mkdir /sys/fs/cgroup/memory
+    mount -t cgroup -o memory cgroup /sys/fs/cgroup/memory
+"""
+
 SETUP = {
     "fork_test": LOWER_THE_FORK_FLOOR + FAIL_ANY_ALLOCATION,
     "snapshot_test": LOWER_THE_FORK_FLOOR + guest.SWAP,
@@ -50,6 +55,9 @@ SETUP = {
     "populate_test": guest.SWAP + EXT4,
     "file_test": guest.SWAP + EXT4,
     "unmap_test": guest.SWAP,
+    "limits_test": guest.SWAP + EXT4,
+    "stall_test": LOWER_THE_FORK_FLOOR,
+    "memsw_test": guest.SWAP + MEMORY_ON_V1,
 }
 # With init_on_alloc=0, memory is zero only if the code under test has made it so.
 MACHINES = {
@@ -66,6 +74,8 @@ MACHINES = {
     "neighbour_test": {"nodes": (Node(4, 4096),), "qemu_args": SMT},
     "zeroing_test": {"cmdline": "init_on_free=1 init_on_alloc=0",
                      "nodes": (Node(2, 512), Node(2, 512))},
+    **{f"{name}_test": {"nodes": (Node(4, 1024), Node(0, 512))}
+       for name in ("limits", "memsw", "refusal", "stall")},
 }
 
 # QEMU's arm64 machine is given no persistent memory, IOMMU or protection keys, and its kernel
@@ -76,6 +86,8 @@ if arch.current() != arch.X86_64:
     LEFT_OUT = {"device_test": " -T dax", "populate_test": " -T protection_key",
                 "longterm_test": " -V io_uring -V rdma -V vdpa",
                 "snapshot_test": " -V soft_dirty",
+                "refusal_test": " -T io_uring_buffer_with_two_faults",
+                "stall_test": " -T helpers_flush_only_their_range",
                 "hugetlb_test": " -T map_populate -T populate_without_a_reservation"
                                 " -T populate_up_to_the_limit -T pin"}
     del SETUP["longterm_test"]

@@ -36,14 +36,13 @@ FIXTURE_SETUP(memsw)
 	if (read_key("SwapFree:", "/proc/meminfo") * 1024 < 2 * SWAPPED)
 		SKIP(return, "needs swap");
 
-	strcpy(self->cgroup, ROOT "/padata_test.XXXXXX");
-	must(mkdtemp(self->cgroup), "creating a cgroup");
+	snprintf(self->cgroup, sizeof(self->cgroup), ROOT "/" OWN_NAME ".%d", getpid());
+	undo_cgroup(self->cgroup);
+	must(!cg_create(self->cgroup), self->cgroup);
 }
 
-/* In the parent, so that it runs however the test ends. */
-FIXTURE_TEARDOWN_PARENT(memsw)
+FIXTURE_TEARDOWN(memsw)
 {
-	EXPECT_EQ(cg_destroy(self->cgroup), 0);
 }
 
 /* Fill the cgroup until only RACE_LIMIT is left. */
