@@ -97,3 +97,8 @@ def teardown() -> Path:
 def worker() -> Path:
     return pinning("worker race_populate race_fork area users vfio util", "pinners gup_pinners",
                    f"-I{tree.patched()}")
+
+
+def differential() -> Path:
+    return pinning("differential diff_changes diff_limits diff_figures diff_calls diff_scene util",
+                   "pinners gup_pinners", f"-I{tree.patched()}", "-Wno-unused-parameter")

@@ -1,0 +1,127 @@
+"""Run harness/programs/differential.c in a guest, and judge what it prints."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from . import guest, programs
+from .guest import Node
+
+# The program counts on these CPUs, and on no more memory than this.
+NODES = (Node(3, 320), Node(1, 192))
+ONE_CPU_A_SOCKET = ("-smp", "sockets=4")
+
+# What a job of each kind adds to in /proc/vmstat.
+JOBS = ("populate_parallel", "unmap_parallel", "fork_parallel")
+
+# The pages in a step of a job.
+STEP = 512
+
+SETUP = """
+    cd /sys/kernel/debug
+    echo 64 >populate_min_pages
+    echo 256 | tee unmap_min_pages fork_min_pages >/dev/null
+
+    # Nothing may move or collapse pages behind the program's back.
+    echo 0 >/proc/sys/kernel/randomize_va_space
+    echo 0 >/proc/sys/vm/compaction_proactiveness
+    echo 4000000000 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+
+    # The commit limit includes the swap space, and must still be able to go below what is in use.
+    echo 0 | tee /proc/sys/vm/user_reserve_kbytes /proc/sys/vm/admin_reserve_kbytes >/dev/null
+    cat /sys/class/zram-control/hot_add >/dev/null
+    echo 8M | tee /sys/block/zram0/disksize /sys/block/zram1/disksize >/dev/null
+    mkswap /dev/zram0 >/dev/null
+    swapon /dev/zram0
+    chmod a+r /dev/zram1
+
+    # Without this, a move to another cgroup waits for a grace period, and the call is over by then.
+    mount -o remount,favordynmods /sys/fs/cgroup
+    echo +memory +cpuset >/sys/fs/cgroup/cgroup.subtree_control
+
+    # Each batch of new pages allocates one list of them.
+    cd /sys/kernel/tracing
+    echo 'call_site.function == new_folios_alloc' >events/kmem/kmalloc/filter
+    echo 1 >events/kmem/kmalloc/enable
+"""
+
+COUNTERS = f"""
+    awk '/^(entries|overrun):/ {{ n += $2 }} END {{ print "count batches", n }}' per_cpu/*/stats
+    grep -E '^({"|".join(JOBS)}) ' /proc/vmstat | sed 's/^/count /'
+"""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A value, and by how much another run's may differ."""
+
+    value: int = 0
+    bound: int = 0
+
+
+@dataclass(frozen=True)
+class Line:
+    """What the program did, and the figures that came of it."""
+
+    title: str
+    figures: dict[str, Figure]
+
+    def __getitem__(self, name: str) -> Figure:
+        return self.figures.get(name, Figure())
+
+
+def boot(kernel: Path, seed: int, parallel: bool) -> guest.Boot:
+    """With init_on_alloc=0, a page that a batch fails to zero shows in the contents."""
+    job = [SETUP, f"differential compare {seed}", COUNTERS]
+    if parallel:
+        job.append(f"differential change {seed}")
+    return guest.Boot(
+        "differential" if parallel else "differential-off", kernel, NODES, "\n".join(job),
+        cmdline="init_on_alloc=0" + " mm_parallel=off" * (not parallel),
+        programs=[programs.differential()], icount=True, qemu_args=ONE_CPU_A_SOCKET, timeout=900)
+
+
+def lines(output: str, word: str) -> list[Line]:
+    """Those that start with this word."""
+    return [Line(title, {name: Figure(int(value), int(bound or 0)) for name, value, bound
+                         in re.findall(r"(\w+)=(-?\d+)(?:~(\d+))?", rest)})
+            for title, rest in re.findall(rf"^{word} (.*?):(.*)", output, re.M)]
+
+
+def counts(output: str, word: str) -> dict[str, int]:
+    """From the lines that have this word, a name and a number."""
+    return {name: int(n) for name, n in re.findall(rf"^{word} (\S+) (\d+)", output, re.M)}
+
+
+def differences(off: str, default: str) -> Iterator[str]:
+    """Describe each step whose figures differ by more than their bounds."""
+    for first, second in zip_longest(lines(off, "step"), lines(default, "step"),
+                                     fillvalue=Line("nothing", {})):
+        if first.title != second.title:
+            yield f"'{first.title}' with mm_parallel=off is '{second.title}' by default"
+            return
+
+        found = []
+        for name in first.figures | second.figures:
+            bound = max(first[name].bound, second[name].bound)
+            if abs(first[name].value - second[name].value) > bound:
+                found.append(f"  {name} is {first[name].value} with mm_parallel=off and "
+                             f"{second[name].value} by default"
+                             + f", which is more than {bound} apart" * bool(bound))
+        if found:
+            yield "\n".join([f"{first.title}:", *found])
+
+
+def overshoots(output: str) -> Iterator[str]:
+    """Describe each change that a call did not obey in time, or that could not have shown it."""
+    for line in lines(output, "change"):
+        threads, allowed = line["threads"].value, line["threads"].value * STEP
+        if line["overshoot"].value > allowed:
+            yield (f"{line.title}: {line['overshoot'].value} pages too many were taken, "
+                   f"and {threads} threads may take {allowed}")
+        elif line["left"].value < 2 * allowed:
+            yield f"{line.title}: the change came when only {line['left'].value} pages were left"
+        elif threads > 1 and not line["helpers"].value:
+            yield f"{line.title}: no helper was at work when the change came"
