@@ -123,5 +123,3 @@ def overshoots(output: str) -> Iterator[str]:
                    f"and {threads} threads may take {allowed}")
         elif line["left"].value < 2 * allowed:
             yield f"{line.title}: the change came when only {line['left'].value} pages were left"
-        elif threads > 1 and not line["helpers"].value:
-            yield f"{line.title}: no helper was at work when the change came"

@@ -5,6 +5,9 @@ import pytest
 from harness import differential, guest, stress
 from harness.common import make, positive_option
 
+# These tests share their boots, so one process must run them all.
+pytestmark = pytest.mark.xdist_group("test_differential")
+
 SEED = positive_option("SEED", default=1, limit=stress.MAX_SEED)
 REPEAT = f"To repeat it: {make('test')} ONLY=differential SEED={SEED}"
 

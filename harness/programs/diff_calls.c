@@ -89,17 +89,17 @@ static void leave_access(int signal)
 /* Returns the signal that the access raises, or 0. */
 static int access_page(size_t page, const struct step *step)
 {
-	volatile long *words = (long *)(ARENA + page * PAGE);
+	long *words = (long *)(ARENA + page * PAGE);
 	int signal = sigsetjmp(after_signal, false);
 
 	if (signal)
 		return signal;
 
 	if (step->arg & PROT_WRITE) {
-		words[0] = step->dice + page;
-		words[PAGE_WORDS - 1] = ~page;
+		__atomic_store_n(words, step->dice + page, __ATOMIC_RELAXED);
+		__atomic_store_n(words + PAGE_WORDS - 1, ~page, __ATOMIC_RELAXED);
 	} else {
-		words[0];
+		__atomic_load_n(words, __ATOMIC_RELAXED);
 	}
 	return 0;
 }
@@ -239,7 +239,7 @@ static const struct call calls[] = {
 	{ "PROT_READ",		1, call_mprotect, PROT_READ },
 	{ "PROT_WRITE",		1, call_mprotect, RW },
 	{ "mremap",		1, call_mremap },
-	{ "fork",		3, call_fork, 0, WHOLE },
+	{ "fork",		2, call_fork, 0, WHOLE | FORKS },
 	{ "end-child",		1, call_end_child, 0, WHOLE },
 	{ "fallocate",		3, call_fallocate, 0, TAKES | ON_FILE },
 	{ "punch",		2, call_fallocate, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,

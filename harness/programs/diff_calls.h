@@ -25,17 +25,19 @@ enum {
 	/* Its range is a few pages, or the whole arena. */
 	TINY		= 1 << 5,
 	WHOLE		= 1 << 6,
-	CALL_TRAITS	= (1 << 7) - 1,
+	/* It leaves a child that shares the pages. */
+	FORKS		= 1 << 7,
+	CALL_TRAITS	= (1 << 8) - 1,
 
 	/* Its pages are those of a file, and are committed one by one as they are taken. */
-	IN_FILE		= 1 << 7,
+	IN_FILE		= 1 << 8,
 	/* The file is on the tmpfs with a size, or on the one with quotas. */
-	SIZED		= 1 << 8,
-	QUOTA		= 1 << 9,
+	SIZED		= 1 << 9,
+	QUOTA		= 1 << 10,
 	/* It has no inode, or one whose number is the same in every boot. Interleaving uses it. */
-	NUMBERED	= 1 << 10,
+	NUMBERED	= 1 << 11,
 	/* Helpers may take it. */
-	PARALLEL	= 1 << 11,
+	PARALLEL	= 1 << 12,
 };
 
 struct call {

@@ -12,8 +12,8 @@
 #define THREADS		OBSERVER_CPU
 
 /*
- * Longer than the whole call takes if nothing holds it up. A stock kernel that throttles lets
- * less than a step through in this time.
+ * A call that nothing holds up takes dozens of steps in this time, and one that a stock kernel
+ * throttles takes less than one.
  */
 #define PATIENCE_MS	500
 
@@ -90,19 +90,15 @@ const struct change changes[] = {
 	{}
 };
 
-static long helpers(void)
-{
-	return read_number("/sys/kernel/padata/helpers");
-}
-
 void try_change(const struct change *change)
 {
 	const struct kind *kind = draw_kind(change->traits);
 	const struct call *call = draw_call(change->traits | TAKES, kind);
 	long when = draw(1, 3 * PMD / PAGE), room = draw(64, PMD / PAGE);
 	struct step step = step_of(call, kind, 0, MAX_PAGES);
-	long nr_helpers = 0, before, left;
+	bool parallel = change->traits & PARALLEL;
 	struct outcome outcome;
+	long before, left;
 
 	write_file("/proc/sys/vm/populate_threads", "%d", THREADS);
 	scene_begin(MAX_PAGES, false);
@@ -110,20 +106,20 @@ void try_change(const struct change *change)
 
 	when += charged();
 	step_start(CALLER, &step);
-	while (!step_await(CALLER, 0, &outcome)) {
-		nr_helpers = helpers();
-		if (charged() >= when && (nr_helpers || !(change->traits & PARALLEL)))
-			break;
+	do {
 		usleep(100);
-	}
+		if (step_await(CALLER, 0, &outcome))
+			errx(1, "%s: %s of %s ended with %ld before helpers were seen at work",
+			     change->name, call->name, kind->name, outcome.result);
+	} while (charged() < when || (parallel && !read_number("/sys/kernel/padata/helpers")));
 
 	change->make(room);
 	before = change->taken();
 	left = MAX_PAGES - charged() - room;
 	step_await(CALLER, PATIENCE_MS, &outcome);
 
-	printf("change %s %s %s: threads=%d helpers=%ld left=%ld overshoot=%ld\n", change->name,
-	       kind->name, call->name, change->traits & PARALLEL ? THREADS : 1, nr_helpers, left,
+	printf("change %s during %s of %s: threads=%d left=%ld overshoot=%ld\n", change->name,
+	       call->name, kind->name, parallel ? THREADS : 1, left,
 	       change->taken() - before - room);
 	set_commit_limit(NO_LIMIT);
 	scene_end();

@@ -15,11 +15,11 @@
 #define OWN_PAGES	8
 
 /* The kernel adds up three counters for the peak, and each CPU holds back up to 32 of each. */
-#define RSS_CACHES	(3 * NR_CPUS * 32)
+#define RSS_CACHES	(3 * GUEST_CPUS * 32)
 
 /* The bits of a pagemap entry that are no part of a frame number or a swap offset. */
-#define PAGEMAP_FLAGS	(~0ULL << 55)
-#define PAGEMAP_PRESENT	(1ULL << 63)
+#define PAGEMAP_FLAGS	(~0UL << 55)
+#define PAGEMAP_PRESENT	0x8000000000000000UL
 
 static char *huge_page;
 
@@ -29,7 +29,7 @@ static void print(const char *name, long value, long bound)
 		printf(bound ? " %s=%ld~%ld" : " %s=%ld", name, value, bound);
 }
 
-static uint32_t hash_bytes(uint32_t hash, const void *bytes, size_t len)
+static unsigned int hash_bytes(unsigned int hash, const void *bytes, size_t len)
 {
 	for (size_t i = 0; i < len; i++)
 		hash = hash * 31 + ((const unsigned char *)bytes)[i];
@@ -86,7 +86,7 @@ static void print_smaps(const struct slack *slack)
 	};
 	char *text = read_text(subject_path("smaps")), *end;
 	long kib[ARRAY_SIZE(keys)] = {};
-	uint32_t layout = 0, all = 0;
+	unsigned int layout = 0, all = 0;
 
 	memset(scene.readable, 0, scene.nr_pages);
 	for (; (end = strstr(text, "VmFlags:")); text = end + 1) {
@@ -117,12 +117,12 @@ static void print_smaps(const struct slack *slack)
 /* Also narrows scene.readable to what is present. */
 static void print_pagemap(const struct slack *slack)
 {
-	ssize_t len = scene.nr_pages * sizeof(uint64_t);
+	ssize_t len = scene.nr_pages * sizeof(unsigned long);
 	int fd = open(subject_path("pagemap"), O_RDONLY);
-	uint64_t entries[scene.nr_pages];
+	unsigned long entries[scene.nr_pages];
 	long present = 0;
 
-	if (pread(fd, entries, len, (uintptr_t)ARENA / PAGE * sizeof(uint64_t)) != len || close(fd))
+	if (pread(fd, entries, len, (uintptr_t)ARENA / PAGE * sizeof(*entries)) != len || close(fd))
 		err(1, "pagemap");
 
 	for (size_t i = 0; i < scene.nr_pages; i++) {
@@ -159,7 +159,7 @@ static void print_files(const struct slack *slack)
 	size_t len = scene.nr_pages * PAGE;
 	unsigned char resident[scene.nr_pages];
 	long size = 0, blocks = 0;
-	uint32_t hash = 0;
+	unsigned int hash = 0;
 
 	for (int i = 0; i < NR_FILES; i++) {
 		struct stat stat;

@@ -6,7 +6,7 @@
 
 /* Each CPU may hold this many pages of a cgroup's charge in advance (MEMCG_CHARGE_BATCH). */
 #define CHARGE_BATCH	64
-#define CHARGE_CACHES	(NR_CPUS * CHARGE_BATCH)
+#define CHARGE_CACHES	(GUEST_CPUS * CHARGE_BATCH)
 
 /*
  * The most that a cgroup here has of page tables, stacks and slab that are freed only after a

@@ -156,6 +156,12 @@ static void set_end_of_files(long room)
 		scene.readable[page] = false;
 }
 
+static void set_memlock_and_end(long room)
+{
+	set_memlock(room);
+	set_end_of_files(room);
+}
+
 /* In the subject. These pages are outside the arena, and older than any in it. */
 static long take_spare_pages(const struct step *step)
 {
@@ -201,7 +207,7 @@ static void spare_page_cache(void)
 /* Where the pages go then no longer depends on the CPU, so helpers may run on either node. */
 static void use_every_cpu(void)
 {
-	run_on(scene.pid, (1UL << NR_CPUS) - 1);
+	run_on(scene.pid, (1UL << GUEST_CPUS) - 1);
 }
 
 void confine_to_node_1(void)
@@ -250,24 +256,25 @@ static void interleaved(void)
 	set_policy(MPOL_INTERLEAVE, 1 << 0 | 1 << 1);
 }
 
-static long events(const char *key)
+static long count_of(const char *key)
 {
 	return value_of(read_text(GROUP "/memory.events"), key);
 }
 
 static bool was_killed(const struct outcome *outcome, long nr)
 {
-	return scene.ended && events("oom_kill");
+	return scene.ended && count_of("oom_kill");
 }
 
 static bool has_reclaimed(const struct outcome *outcome, long nr)
 {
-	return events("max") + events("high") && value_of(exact_stats("memory.stat"), "pgsteal");
+	return count_of("max") + count_of("high") &&
+	       value_of(exact_stats("memory.stat"), "pgsteal");
 }
 
 static bool was_throttled(const struct outcome *outcome, long nr)
 {
-	return events("high");
+	return count_of("high");
 }
 
 /* mmap() says nothing if it cannot populate. */
@@ -306,6 +313,8 @@ const struct limit limits[] = {
 	{ "overcommit",		1, IN_FILE, set_commit_limit, NULL, was_refused, COMMIT_SLACK },
 	{ "guard-page",		1, MAPPED | PARALLEL, set_guard_page, NULL, was_refused },
 	{ "end-of-file",	1, MAPPED | IN_FILE, set_end_of_files, NULL, was_refused },
+	{ "memlock-and-end",	0, MAPPED | IN_FILE | LOCKS, set_memlock_and_end, NULL,
+				was_refused },
 	{ "cpuset",		1, 0, NULL, in_cpuset, went_to_node_1 },
 	{ "bind",		0, 0, NULL, bound, went_to_node_1 },
 	{ "preferred",		0, 0, NULL, preferring, went_to_node_1 },

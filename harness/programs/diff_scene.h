@@ -15,7 +15,7 @@
 
 /* Node 0 has the CPUs below this one, and node 1 has this one. */
 #define OBSERVER_CPU	3
-#define NR_CPUS		(OBSERVER_CPU + 1)
+#define GUEST_CPUS	(OBSERVER_CPU + 1)
 
 enum file { MEMFD, TMPFS, QUOTA_TMPFS, NR_FILES, NO_FILE = NR_FILES };
 

@@ -65,6 +65,14 @@ static struct outcome run_near(const struct limit *limit, long room, const struc
 	return outcome;
 }
 
+/* A walk starts by taking memory, so that the other calls find some, and ends by forking it. */
+static unsigned int traits_of_step(const struct limit *limit, int number)
+{
+	if (number == WALK_STEPS)
+		return FORKS;
+	return number == 1 || !draw(0, 5) ? limit->traits | TAKES : 0;
+}
+
 static size_t draw_size(const struct call *call)
 {
 	if (call->traits & WHOLE)
@@ -80,7 +88,7 @@ static long enough_room(const struct limit *limit, size_t nr, bool huge)
 	return 2 * (nr + (huge ? 2 * PMD_PAGES : 0)) + limit->slack_pages + KERNEL_PAGES;
 }
 
-static void walk(const struct limit *limit, int trial)
+static void run_walk(const struct limit *limit, int trial)
 {
 	const struct kind *usual = draw_kind(limit->traits);
 	struct slack slack = {};
@@ -89,8 +97,7 @@ static void walk(const struct limit *limit, int trial)
 	begin_trial(limit, WALK_PAGES, huge, usual);
 	for (int i = 1; i <= WALK_STEPS && !scene.ended; i++) {
 		const struct kind *kind = draw(0, 3) ? usual : draw_kind(limit->traits);
-		bool takes = i == 1 || !draw(0, 5);
-		const struct call *call = draw_call(takes ? limit->traits | TAKES : 0, kind);
+		const struct call *call = draw_call(traits_of_step(limit, i), kind);
 		size_t nr = draw_size(call), first = draw(0, WALK_PAGES - nr);
 		long room = limit->slack_pages ? enough_room(limit, nr, huge) :
 						 (long)draw(0, 2 * nr);
@@ -99,14 +106,14 @@ static void walk(const struct limit *limit, int trial)
 		printf("step %s walk %d.%d in %s%s,", limit->name, trial, i, usual->name,
 		       huge ? " with THP" : "");
 		outcome = run_near(limit, room, call, kind, first, nr);
-		slack.forked |= !strcmp(call->name, "fork");
+		slack.forked |= call->traits & FORKS;
 		print_figures(&outcome, &slack);
 	}
 
 	scene_end();
 }
 
-static void press(const struct limit *limit)
+static void run_press(const struct limit *limit)
 {
 	const struct kind *kind = draw_kind(limit->traits | (limit->slack_pages ? PARALLEL : 0));
 	const struct call *call = draw_call(limit->traits | TAKES, kind);
@@ -134,12 +141,12 @@ static void compare(unsigned int seed, const char *row)
 
 		for (int trial = 1; trial <= limit->nr_walks; trial++) {
 			seed_trial(seed, limit->name, trial);
-			walk(limit, trial);
+			run_walk(limit, trial);
 		}
 
 		seed_trial(seed, limit->name, 0);
 		if (limit->met)
-			press(limit);
+			run_press(limit);
 	}
 }
 
