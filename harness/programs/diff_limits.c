@@ -215,10 +215,12 @@ void confine_to_node_1(void)
 	write_file(path_in(scene.limited, "cpuset.mems"), "1");
 }
 
+/* A stock fault tries for a huge page only on its CPU's node, so it matters which CPU that is. */
 static void in_cpuset(void)
 {
 	confine_to_node_1();
-	use_every_cpu();
+	if (!scene.huge)
+		use_every_cpu();
 }
 
 long call_mbind(const struct step *step)

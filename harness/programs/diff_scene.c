@@ -135,12 +135,12 @@ static void be_subject(void)
 	serve(&shared->boxes[CALLER]);
 }
 
-static int create_on_tmpfs(enum file file, const char *options, bool huge)
+static int create_on_tmpfs(enum file file, const char *options)
 {
 	char all[64];
 	int fd;
 
-	sprintf(all, "%s,huge=%s", options, huge ? "always" : "never");
+	sprintf(all, "%s,huge=%s", options, scene.huge ? "always" : "never");
 	mkdir(mount_points[file], 0700);
 	if (mount("tmpfs", mount_points[file], "tmpfs", 0, all))
 		err(1, "mounting a tmpfs with %s", all);
@@ -166,8 +166,8 @@ void scene_begin(size_t nr_pages, bool huge)
 
 	/* A ring counts against its user's limit until some time after the exit. */
 	scene = (struct scene) {
-		.nr_pages = nr_pages, .uid = next_uid++, .limited = draw(0, 1) ? LEAF : GROUP,
-		.readable = shared->readable,
+		.nr_pages = nr_pages, .huge = huge, .uid = next_uid++,
+		.limited = draw(0, 1) ? LEAF : GROUP, .readable = shared->readable,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cgroups); i++)
@@ -177,8 +177,8 @@ void scene_begin(size_t nr_pages, bool huge)
 	write_file(GROUP "/memory.swap.max", "0");
 
 	scene.files[MEMFD] = memfd_create("differential", 0);
-	scene.files[TMPFS] = create_on_tmpfs(TMPFS, "size=1G", huge);
-	scene.files[QUOTA_TMPFS] = create_on_tmpfs(QUOTA_TMPFS, "usrquota", huge);
+	scene.files[TMPFS] = create_on_tmpfs(TMPFS, "size=1G");
+	scene.files[QUOTA_TMPFS] = create_on_tmpfs(QUOTA_TMPFS, "usrquota");
 	for (int i = 0; i < NR_FILES; i++)
 		sized(scene.files[i], nr_pages * PAGE);
 

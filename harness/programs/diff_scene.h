@@ -53,6 +53,7 @@ struct outcome {
 /**
  * struct scene - a process that makes the calls, and all that it uses
  * @nr_pages: The size of the arena and, at first, of each file.
+ * @huge: Every kind of memory gets transparent huge pages.
  * @pid: The subject.
  * @uid: Its user, who is new and has no privileges.
  * @ended: The subject has been killed.
@@ -63,6 +64,7 @@ struct outcome {
  */
 struct scene {
 	size_t nr_pages;
+	bool huge;
 	pid_t pid;
 	uid_t uid;
 	bool ended;

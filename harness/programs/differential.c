@@ -83,9 +83,9 @@ static size_t draw_size(const struct call *call)
 }
 
 /* Enough for a file's pages and for copies of them, and for a huge page at either end. */
-static long enough_room(const struct limit *limit, size_t nr, bool huge)
+static long enough_room(const struct limit *limit, size_t nr)
 {
-	return 2 * (nr + (huge ? 2 * PMD_PAGES : 0)) + limit->slack_pages + KERNEL_PAGES;
+	return 2 * (nr + (scene.huge ? 2 * PMD_PAGES : 0)) + limit->slack_pages + KERNEL_PAGES;
 }
 
 static void run_walk(const struct limit *limit, int trial)
@@ -99,8 +99,7 @@ static void run_walk(const struct limit *limit, int trial)
 		const struct kind *kind = draw(0, 3) ? usual : draw_kind(limit->traits);
 		const struct call *call = draw_call(traits_of_step(limit, i), kind);
 		size_t nr = draw_size(call), first = draw(0, WALK_PAGES - nr);
-		long room = limit->slack_pages ? enough_room(limit, nr, huge) :
-						 (long)draw(0, 2 * nr);
+		long room = limit->slack_pages ? enough_room(limit, nr) : (long)draw(0, 2 * nr);
 		struct outcome outcome;
 
 		printf("step %s walk %d.%d in %s%s,", limit->name, trial, i, usual->name,
