@@ -30,7 +30,8 @@ help: ## List the targets
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
 	@echo 'ONLY=name    run only the tests, checks, benchmarks, workloads or guests with this name'
 	@echo 'RUNS=n       timed runs of each benchmark'
-	@echo 'DURATION=s   seconds of stress, and SEED=n to repeat or resume a run'
+	@echo 'DURATION=s   seconds of stress'
+	@echo 'SEED=n       repeat or resume a stress run, or vary the differential test'
 
 demo: ## Build a patched kernel, boot it, and compare serial with parallel
 check: ## Run KUnit and one selftest of each kind, for the edit loop

@@ -17,6 +17,12 @@
 /* A refusal in this many single faults adds 1% to them. */
 #define SHMEM_TRY_PAGES		32
 
+/*
+ * A single read fault on a file also maps what is cached in an aligned window of this
+ * size. So a batch leaves one such fault in a window that it fills only in part.
+ */
+#define FAULT_AROUND_SIZE	SZ_64K
+
 /**
  * struct gup_range - a part of one page table
  * @vma: Its VMA.
@@ -117,6 +123,10 @@ static struct new_folios *alloc_shmem(struct gup_range *range)
 	end = shmem_small_hole_end(inode, range->vma, index, end);
 	if (end - index < BATCH_MIN_PAGES)
 		return NULL;
+
+	if (!(range->flags & FOLL_WRITE) &&
+	    !IS_ALIGNED(range->addr + (end - index) * PAGE_SIZE, FAULT_AROUND_SIZE))
+		end--;
 
 	return shmem_add_new_folios(inode, index, end - index, range->vma->vm_mm,
 				    BIT(PG_uptodate) | dirty, nr_accesses(range));
@@ -303,6 +313,18 @@ static bool is_worth_a_try(struct gup_range *range)
 	       PHYS_PFN(range->addr) % SHMEM_TRY_PAGES == 1;
 }
 
+/* Might a read fault at @ptes also map an entry before that one? */
+static bool would_fault_around(struct gup_range *range, pte_t *ptes)
+{
+	if (vma_is_anonymous(range->vma) || range->flags & FOLL_WRITE)
+		return false;
+
+	for (unsigned int nr = PHYS_PFN(range->addr % FAULT_AROUND_SIZE); nr; nr--)
+		if (pte_none(ptep_get_lockless(ptes - nr)))
+			return true;
+	return false;
+}
+
 /**
  * gup_batch - do the next steps of __get_user_pages() together
  * @vma: A VMA that has passed its checks.
@@ -323,6 +345,7 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 		.nr = min(nr_pages, PHYS_PFN(end - addr)),
 	};
 	unsigned int nr, nr_empty;
+	bool around;
 	pte_t *ptes;
 
 	*not_before = vma->vm_end;
@@ -339,7 +362,10 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 		return 0;
 
 	nr_empty = count_empty(ptes, range.nr);
+	around = nr_empty && would_fault_around(&range, ptes);
 	pte_unmap(ptes);
+	if (around)
+		return 0;
 
 	range.nr = nr_empty ?: range.nr;
 	nr = nr_empty ? fault_in_range(&range) : follow_range(&range);

@@ -11,7 +11,7 @@
 #include "fork.h"
 #include "trace.h"
 
-#define EVENTS		"/sys/kernel/tracing/instances/padata_test/events/"
+#define EVENTS		"/sys/kernel/tracing/instances/" OWN_NAME "/events/"
 #define FLUSH_CEILING	"/sys/kernel/debug/x86/tlb_single_page_flush_ceiling"
 
 FIXTURE(stall)
