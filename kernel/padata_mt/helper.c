@@ -263,7 +263,7 @@ static bool helper_enter(struct helper *helper)
 
 	helper->task = current;
 	if (!booting) {
-		padata_mt_watch_start(&helper->watch);
+		padata_mt_watch_start(&helper->watch, helper->urgent);
 		if (helper->weak)
 			sched_helper_weaken();
 		cond_resched();

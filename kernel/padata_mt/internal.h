@@ -103,6 +103,7 @@ struct padata_mt_run {
  * @timer: Looks at it once a period.
  * @rescue: Lifts or moves it.
  * @task: The helper.
+ * @period: The time between two looks, in nanoseconds.
  * @runtime: Its CPU time at the last look.
  * @sleeps: How often it had slept by then.
  * @rescued: It has been lifted, and must leave its job as soon as it can.
@@ -111,6 +112,7 @@ struct padata_mt_watch {
 	struct hrtimer timer;
 	struct kthread_work rescue;
 	struct task_struct *task;
+	unsigned int period;
 	u64 runtime;
 	unsigned long sleeps;
 	bool rescued;
@@ -198,7 +200,7 @@ static inline bool padata_mt_is_undisturbed(void)
 
 int padata_mt_start_rescuer(void);
 void padata_mt_watch_setup(struct padata_mt_watch *watch);
-void padata_mt_watch_start(struct padata_mt_watch *watch);
+void padata_mt_watch_start(struct padata_mt_watch *watch, bool urgent);
 void padata_mt_watch_stop(struct padata_mt_watch *watch);
 
 /* helper.c */

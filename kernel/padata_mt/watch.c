@@ -19,8 +19,11 @@
 /* A helper is lifted within two periods of losing its CPU, and moved within three. */
 #define PERIOD_NS	(8 * NSEC_PER_MSEC)
 
-/* With less CPU time than this in a period, it is starved. */
-#define STARVED_NS	(PERIOD_NS / 8)
+/* An urgent helper shares its CPU as an equal, and waiting for its turn is not starving. */
+#define URGENT_PERIOD_NS	(3 * PERIOD_NS)
+
+/* With less than this part of a period as CPU time, it is starved. */
+#define STARVED_PART	8
 
 static struct kthread_worker *rescuer __ro_after_init;
 static cpumask_var_t rescuers_cpus;
@@ -56,22 +59,24 @@ static enum hrtimer_restart look(struct hrtimer *timer)
 	unsigned long sleeps = data_race(task->nvcsw);
 	bool waiting = data_race(task_is_runnable(task) && !task_curr(task)); /* Likewise. */
 
-	if (waiting && sleeps == watch->sleeps && runtime - watch->runtime < STARVED_NS)
+	if (waiting && sleeps == watch->sleeps &&
+	    runtime - watch->runtime < watch->period / STARVED_PART)
 		kthread_queue_work(rescuer, &watch->rescue);
 
 	watch->runtime = runtime;
 	watch->sleeps = sleeps;
-	hrtimer_forward_now(timer, PERIOD_NS);
+	hrtimer_forward_now(timer, watch->period);
 	return HRTIMER_RESTART;
 }
 
 /* Watch the current task. */
-void padata_mt_watch_start(struct padata_mt_watch *watch)
+void padata_mt_watch_start(struct padata_mt_watch *watch, bool urgent)
 {
+	watch->period = urgent ? URGENT_PERIOD_NS : PERIOD_NS;
 	watch->task = current;
 	watch->runtime = task_sched_runtime(current);
 	watch->sleeps = current->nvcsw;
-	hrtimer_start(&watch->timer, PERIOD_NS, HRTIMER_MODE_REL);
+	hrtimer_start(&watch->timer, watch->period, HRTIMER_MODE_REL);
 }
 
 /* Afterwards, the task must undo what a rescue did to its priority and its affinity. */
