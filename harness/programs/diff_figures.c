@@ -46,13 +46,19 @@ void figures_init(void)
 
 /*
  * A reader gathers the CPUs' statistics only after CHARGE_CACHES updates. Those of a huge page
- * in the root cgroup are enough, and reading there gathers every cgroup's.
+ * in the root cgroup are enough, and reading there gathers every cgroup's. The kernel's periodic
+ * flush can forget the updates when it has already passed the subject's CPU, but not twice.
  */
 const char *exact_stats(const char *name)
 {
-	*huge_page = 1;
-	advise(huge_page, PMD, MADV_DONTNEED);
-	read_text("/sys/fs/cgroup/memory.numa_stat");
+	for (int i = 0; i < 2; i++) {
+		/* It may have to do with small pages. */
+		for (size_t at = 0; at < PMD; at += PAGE)
+			huge_page[at] = 1;
+		advise(huge_page, PMD, MADV_DONTNEED);
+		read_text("/sys/fs/cgroup/memory.numa_stat");
+	}
+
 	return read_text(path_in(GROUP, name));
 }
 
