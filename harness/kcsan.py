@@ -9,6 +9,9 @@ from . import series, tree
 INHERITED = {
     # Reclaim reads folio->mapping under RCU alone, which page_cache_delete() clears likewise.
     "data-race in __shmem_truncate_batched / folio_mapping",
+    # With PREEMPT_RT, any contended spinlock: its owner is cleared with a plain store.
+    "data-race in rt_mutex_slowunlock / rt_spin_lock",
+    "data-race in rt_mutex_slowunlock / rtlock_slowlock_locked",
 }
 
 # What an interrupt has interrupted is on its stack, and has no part in its race.
