@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 from . import series, tree
 
-# Races that stock has too, by their titles.
-INHERITED = {
+# Races that stock has too, as patterns for their titles.
+INHERITED = re.compile("data-race in (" + "|".join([
     # Reclaim reads folio->mapping under RCU alone, which page_cache_delete() clears likewise.
-    "data-race in __shmem_truncate_batched / folio_mapping",
+    "__shmem_truncate_batched / folio_mapping$",
+    # The node is read from the flags of a locked folio, in which a waiter sets its bit.
+    "(__)?lruvec_stat_mod_folio / shmem_get_folio_gfp",
     # With PREEMPT_RT, any contended spinlock: its owner is cleared with a plain store.
-    "data-race in rt_mutex_slowunlock / rt_spin_lock",
-    "data-race in rt_mutex_slowunlock / rtlock_slowlock_locked",
-}
+    "rt_mutex_slowunlock / rt",
+]) + ")")
 
 # What an interrupt has interrupted is on its stack, and has no part in its race.
 INTERRUPT = re.compile(r"asm_(sysvec_|common_interrupt)|handle_softirqs")
@@ -35,7 +36,7 @@ def our_races(ours: set[str], console: str) -> Iterator[str]:
     """Those with a function of ours on either stack, unless that side only does READ_ONCE()."""
     for report in console.split("BUG: KCSAN: ")[1:]:
         title = report.splitlines()[0]
-        if title not in INHERITED and any(
+        if not INHERITED.match(title) and any(
                 ours & set(stack) and not (title.startswith("data-race") and
                                            kind.endswith("read (marked)"))
                 for kind, stack in accesses(report)):
