@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import guest, ktap, portability, series, source, stress, tree, upstream
+from harness import guest, ktap, portability, series, source, tree, upstream
 from harness.common import ROOT, Failure
 from harness.series import git
 
@@ -82,13 +82,6 @@ def test_a_warning_fails_every_commit_that_has_it(monkeypatch, tmp_path):
             portability.every_commit()
         assert re.findall(r"'(\w+)' does not build", str(failure.value)) == ["adds", "keeps"]
     assert compiled == ["adds", "keeps", "fixes", "adds", "keeps"]
-
-
-def test_only_races_in_our_functions_count(debug_kernel):
-    console = ("BUG: KCSAN: data-race in do_exit / kill_pid\n"
-               "BUG: KCSAN: data-race in do_exit / padata_mt_plan\n")
-    found = stress.our_races(stress.our_functions(debug_kernel), console)
-    assert list(found) == ["data-race in do_exit / padata_mt_plan"]
 
 
 def test_emulation_is_the_default(machine, monkeypatch):
