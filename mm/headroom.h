@@ -16,6 +16,11 @@
 #include <linux/mman.h>
 #include <linux/quotaops.h>
 #include <linux/shmem_fs.h>
+#include <linux/sizes.h>
+
+/* The most that is taken between two looks at the limits. It lies in one page table. */
+#define POPULATE_STEP_SIZE	SZ_2M
+#define POPULATE_STEP_PAGES	(POPULATE_STEP_SIZE >> PAGE_SHIFT)
 
 /* For each CPU: its cache of memcg charges, and as much again for page tables. */
 #define HEADROOM_RESERVE	128L
@@ -64,6 +69,11 @@ static inline long commit_room(void)
 
 	return vm_commit_limit() - percpu_counter_read_positive(&vm_committed_as) -
 	       ((sysctl_admin_reserve_kbytes + sysctl_user_reserve_kbytes) >> (PAGE_SHIFT - 10));
+}
+
+static inline pgoff_t inode_size_in_pages(struct inode *inode)
+{
+	return DIV_ROUND_UP_ULL(i_size_read(inode), PAGE_SIZE);
 }
 
 /* Before a shmem file is refused a block. With quotas, that can be at any time. */

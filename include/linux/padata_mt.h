@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The description of a multithreaded padata job. Include <linux/padata.h>.
+ * Multithreaded padata jobs. <linux/padata.h> includes this.
  */
 #ifndef _LINUX_PADATA_MT_H
 #define _LINUX_PADATA_MT_H
 
 #include <linux/errno.h>
 #include <linux/limits.h>
+#include <linux/lockdep_types.h>
 #include <linux/types.h>
 
 struct cpumask;
 struct ctl_table;
-struct lock_class_key;
 struct task_struct;
 
 /**
@@ -98,16 +98,40 @@ static inline int padata_mt_run_alone(struct padata_mt_job *job)
 }
 
 #ifdef CONFIG_PADATA_MT
+
+void padata_mt_init(void);
+int padata_do_multithreaded(struct padata_mt_job *job);
 bool padata_mt_in_helper(void);
 struct task_struct *padata_mt_owner(void);
+
+#ifdef CONFIG_LOCKDEP
+/* As with work items, each call site is a lock class of its own. */
+#define padata_do_multithreaded(job) ({			\
+	static struct lock_class_key __key;		\
+	struct padata_mt_job *__job = (job);		\
+							\
+	__job->key = &__key;				\
+	padata_do_multithreaded(__job);			\
+})
+#endif
+
 #else
+
+static inline void padata_mt_init(void) { }
+
+static inline int padata_do_multithreaded(struct padata_mt_job *job)
+{
+	return padata_mt_run_alone(job);
+}
+
 static inline bool padata_mt_in_helper(void)
 {
 	return false;
 }
 
 #define padata_mt_owner()	current
-#endif
+
+#endif /* CONFIG_PADATA_MT */
 
 int padata_reserve_helpers(unsigned int nr_helpers);
 bool padata_may_get_helpers(struct padata_mt_job *job);

@@ -10,7 +10,7 @@
 #include <linux/sysctl.h>
 #include <linux/sysfs.h>
 
-#include "internal.h"
+#include "control.h"
 
 #define CREATE_TRACE_POINTS
 #include <trace/events/padata.h>

@@ -14,7 +14,6 @@
 
 #include <linux/completion.h>
 #include <linux/mutex.h>
-#include <linux/padata.h>
 #include <linux/refcount.h>
 #include <linux/resctrl.h>
 #include <linux/sched/cputime.h>
@@ -28,6 +27,8 @@
 
 #include "../workqueue_internal.h"
 #include "internal.h"
+#include "reserve.h"
+#include "watch.h"
 
 /*
  * A slot for one helper.

@@ -4,12 +4,11 @@
 
 #include <linux/atomic.h>
 #include <linux/cpumask.h>
-#include <linux/hrtimer.h>
-#include <linux/kthread.h>
 #include <linux/list.h>
 #include <linux/lockdep.h>
-#include <linux/padata.h>
-#include <linux/padata_mt_stat.h>
+
+#include "cgroup.h"
+#include "control.h"
 
 /**
  * struct padata_mt_node_range - consecutive chunks that belong to one node
@@ -98,87 +97,11 @@ struct padata_mt_run {
 #endif
 };
 
-/**
- * struct padata_mt_watch - what keeps one helper from being starved
- * @timer: Looks at it once a period.
- * @rescue: Lifts or moves it.
- * @task: The helper.
- * @period: The time between two looks, in nanoseconds.
- * @runtime: Its CPU time at the last look.
- * @sleeps: How often it had slept by then.
- * @rescued: It has been lifted, and must leave its job as soon as it can.
- */
-struct padata_mt_watch {
-	struct hrtimer timer;
-	struct kthread_work rescue;
-	struct task_struct *task;
-	unsigned int period;
-	u64 runtime;
-	unsigned long sleeps;
-	bool rescued;
-};
-
-/* Put a task on @cpu, but let it use all of @cpus: that one can be taken too. */
-static inline bool padata_mt_move(struct task_struct *task, unsigned int cpu,
-				  const struct cpumask *cpus)
-{
-	if (cpu >= nr_cpu_ids || set_cpus_allowed_ptr(task, cpumask_of(cpu)))
-		return false;
-
-	set_cpus_allowed_ptr(task, cpus);
-	return true;
-}
-
-/* Each of these files calls only those above it, and job.c calls them all. */
-
-/* control.c */
-extern unsigned int padata_mt_max_helpers;
-extern bool padata_mt_lend_priority;
-extern atomic_long_t padata_mt_stats[NR_PADATA_MT_STATS];
-const char *padata_mt_stat_name(enum padata_mt_stat stat);
-
-/* Are there too many helpers, with @more? */
-static inline bool padata_mt_over_cap(unsigned int more)
-{
-	return atomic_long_read(&padata_mt_stats[PADATA_MT_HELPERS]) + more >
-	       READ_ONCE(padata_mt_max_helpers);
-}
-
-/* cgroup.c */
-#ifdef CONFIG_CGROUPS
-void padata_mt_cgroup_get(struct padata_mt_run *run);
-void padata_mt_cgroup_put(struct padata_mt_run *run);
-void padata_mt_cgroup_count(struct padata_mt_run *run, enum padata_mt_stat stat, long n);
-void padata_mt_cgroup_name(struct padata_mt_run *run, char *buf, size_t size);
-void padata_mt_cgroup_add_user(struct padata_mt_run *run, int n);
-bool padata_mt_over_share(struct padata_mt_run *run, unsigned int more);
-#else
-static inline void padata_mt_cgroup_get(struct padata_mt_run *run) { }
-static inline void padata_mt_cgroup_put(struct padata_mt_run *run) { }
-static inline void padata_mt_cgroup_count(struct padata_mt_run *run, int stat, long n) { }
-static inline void padata_mt_cgroup_name(struct padata_mt_run *run, char *buf, size_t size) { }
-static inline void padata_mt_cgroup_add_user(struct padata_mt_run *run, int n) { }
-
-static inline bool padata_mt_over_share(struct padata_mt_run *run, unsigned int more)
-{
-	return false;
-}
-#endif
-
 static inline void padata_mt_count(struct padata_mt_run *run, enum padata_mt_stat stat, long n)
 {
 	atomic_long_add(n, &padata_mt_stats[stat]);
 	padata_mt_cgroup_count(run, stat, n);
 }
-
-/* reserve.c */
-#define URGENT_NODE_RANGES	128
-
-bool padata_mt_on_standby_thread(void);
-bool padata_mt_standby_run(struct work_struct *work);
-void padata_mt_standby_reset(struct cpumask *cpus);
-void *padata_mt_alloc(struct padata_mt_run *run, size_t size);
-void padata_mt_free(struct padata_mt_run *run, void *block);
 
 /* plan.c */
 bool padata_mt_plan(struct padata_mt_run *run, unsigned int nr_threads);
@@ -188,20 +111,6 @@ bool padata_mt_has_work_for(struct padata_mt_run *run, unsigned int nr_threads);
 int padata_mt_place_helper(struct padata_mt_run *run);
 bool padata_mt_do_chunk(struct padata_mt_run *run, struct padata_mt_thread *thread,
 			void *arg);
-
-/* watch.c */
-extern bool padata_mt_test_undisturbed;
-
-/* For KUnit. A host that stalls a guest's CPU can starve a helper at any time. */
-static inline bool padata_mt_is_undisturbed(void)
-{
-	return IS_ENABLED(CONFIG_PADATA_MT_KUNIT_TEST) && READ_ONCE(padata_mt_test_undisturbed);
-}
-
-int padata_mt_start_rescuer(void);
-void padata_mt_watch_setup(struct padata_mt_watch *watch);
-void padata_mt_watch_start(struct padata_mt_watch *watch, bool urgent);
-void padata_mt_watch_stop(struct padata_mt_watch *watch);
 
 /* helper.c */
 void padata_mt_allowed_cpus(struct padata_mt_run *run, struct cpumask *cpus);

@@ -31,6 +31,7 @@
 #include <trace/events/padata.h>
 
 #include "internal.h"
+#include "reserve.h"
 
 /* What succeeded is what was claimed, less at most one chunk per thread. */
 static void undo_range(struct padata_mt_run *run, struct padata_mt_node_range *range)

@@ -10,6 +10,7 @@
 #include <trace/events/padata.h>
 
 #include "internal.h"
+#include "reserve.h"
 
 /* Threads finish at different times, so each should have several chunks. */
 #define CHUNKS_PER_THREAD	4

@@ -6,11 +6,12 @@
  * workqueues: the last idle worker of a pool creates another before it starts.
  */
 #include <linux/completion.h>
+#include <linux/kthread.h>
 #include <linux/mempool.h>
 #include <linux/sched/isolation.h>
 #include <linux/slab.h>
 
-#include "internal.h"
+#include "reserve.h"
 
 /* A job takes three blocks: its CPUs, its nodes and its ranges. */
 #define NR_BLOCKS	(3 * 4)
@@ -23,7 +24,7 @@ struct standby {
 
 static DEFINE_SPINLOCK(idle_lock);
 static LIST_HEAD(idle_threads);
-static struct mempool *blocks;
+static mempool_t *blocks;
 
 static int standby_fn(void *unused)
 {
@@ -74,24 +75,15 @@ void padata_mt_standby_reset(struct cpumask *cpus)
 	sched_set_normal(current, 0);
 }
 
-/* Zeroed memory for one of a job's arrays, or NULL. */
-void *padata_mt_alloc(struct padata_mt_run *run, size_t size)
+/* Large enough for any of a job's arrays, or NULL. */
+void *padata_mt_reserved_block(void)
 {
-	void *block;
-
-	if (!run->job->urgent)
-		return kzalloc(size, GFP_NOWAIT);
-
-	block = blocks ? mempool_alloc_preallocated(blocks) : NULL;
-	return block ? memset(block, 0, size) : NULL;
+	return blocks ? mempool_alloc_preallocated(blocks) : NULL;
 }
 
-void padata_mt_free(struct padata_mt_run *run, void *block)
+void padata_mt_return_block(void *block)
 {
-	if (run->job->urgent)
-		mempool_free(block, blocks);
-	else
-		kfree(block);
+	mempool_free(block, blocks);
 }
 
 /**

@@ -14,7 +14,7 @@
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
 
-#include "internal.h"
+#include "watch.h"
 
 /* A helper is lifted within two periods of losing its CPU, and moved within three. */
 #define PERIOD_NS	(8 * NSEC_PER_MSEC)

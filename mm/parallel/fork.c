@@ -21,10 +21,12 @@
  * either writes to a page that the child will share, or waits for the fork.
  */
 #include <linux/mmu_notifier.h>
+#include <linux/padata.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "internal.h"
+#include "fork.h"
+#include "walk.h"
 
 /* The least work that is worth two threads makes this many segments. */
 #define MIN_SEGMENTS	8
@@ -141,25 +143,29 @@ static int segment_node(unsigned long index, void *arg)
 
 struct fork_copy *__fork_copy_begin(struct mm_struct *dst_mm, struct mm_struct *src_mm)
 {
-	unsigned long segment_size = max(READ_ONCE(fork_min_pages) / MIN_SEGMENTS, 1UL);
+	unsigned long segment_size = max(2 * mm_job_thread_work(MM_JOB_FORK) / MIN_SEGMENTS, 1UL);
 	unsigned long max_segments;
 	struct padata_mt_job job = {
 		.kind		= "fork",
 		.thread_fn	= copy_segments,
 		.node_fn	= segment_node,
 		.max_chunk	= MIN_SEGMENTS,
+		/* Each other thread of the process stops at its next fault. */
+		.strong		= true,
 	};
 	struct fork_copy *copy;
 
-	if (!fork_job_init(&job))
+	if (!mm_job_init(&job, MM_JOB_FORK, ULONG_MAX) || !padata_may_get_helpers(&job)) {
+		mm_job_count(&job, MM_JOB_FORK);
 		return NULL;
+	}
 
 	max_segments = mm_pgtables_bytes(src_mm) / sizeof(pte_t) /
 		       max(segment_size, PTRS_PER_PTE) + 1;
 	copy = kvmalloc(struct_size(copy, vmas, src_mm->map_count) +
 			max_segments * sizeof(struct segment), GFP_NOWAIT);
 	if (!copy) {
-		count_vm_event(FORK_SERIAL_ALONE);
+		mm_job_count(&job, MM_JOB_FORK);
 		return NULL;
 	}
 
@@ -177,14 +183,6 @@ struct fork_copy *__fork_copy_begin(struct mm_struct *dst_mm, struct mm_struct *
 	return copy;
 }
 
-static pmd_t *alloc_pmd(struct mm_struct *mm, unsigned long addr)
-{
-	p4d_t *p4d = p4d_alloc(mm, pgd_offset(mm, addr), addr);
-	pud_t *pud = p4d ? pud_alloc(mm, p4d, addr) : NULL;
-
-	return pud ? pmd_alloc(mm, pud, addr) : NULL;
-}
-
 typedef int pmd_fn(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pmd, pmd_t *src_pmd,
 		   unsigned long addr, unsigned long end);
 
@@ -196,7 +194,7 @@ static __always_inline int walk_pmds(struct fork_copy *copy, struct fork_vma *vm
 
 	while ((src_pmd = mm_next_pmd(copy->src_mm, &addr, end))) {
 		unsigned long next, stop = pud_addr_end(addr, end);
-		pmd_t *dst_pmd = alloc_pmd(copy->dst_mm, addr);
+		pmd_t *dst_pmd = mm_find_pmd(copy->dst_mm, addr) ?: walk_to_pmd(copy->dst_mm, addr);
 
 		if (!dst_pmd)
 			return -ENOMEM;
@@ -240,24 +238,15 @@ static int add_table(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pm
 	return 0;
 }
 
-/* The body of copy_pmd_range(), for what was no table when the caller first looked. */
+/* For what was no table when the caller first looked. */
 static int copy_huge(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pmd, pmd_t *src_pmd,
 		     unsigned long addr, unsigned long end)
 {
 	if (!pmd_none(pmdp_get_lockless(dst_pmd)))
 		return 0;
 
-	if (pmd_is_huge(pmdp_get_lockless(src_pmd))) {
-		int err = copy_huge_pmd(copy->dst_mm, copy->src_mm, dst_pmd, src_pmd, addr,
-					vma->dst, vma->src);
-
-		if (!err || err == -ENOMEM)
-			return err;
-	}
-
-	if (pmd_none_or_clear_bad(src_pmd))
-		return 0;
-	return copy_pte_range(vma->dst, vma->src, dst_pmd, src_pmd, addr, end, NULL);
+	return copy_p4d_range(vma->dst, vma->src, pgd_offset(copy->dst_mm, addr),
+			      pgd_offset(copy->src_mm, addr), addr, end);
 }
 
 static int run_job(struct fork_copy *copy)
@@ -267,7 +256,7 @@ static int run_job(struct fork_copy *copy)
 
 	job->fn_arg = copy;
 	job->size = copy->nr_segments;
-	job->max_threads = clamp(copy->nr_entries / fork_thread_pages(), 1, copy->max_threads);
+	mm_job_init(job, MM_JOB_FORK, copy->nr_entries);
 	err = padata_do_multithreaded(job);
 
 	if (job->max_threads > 1 && copy->result != FORK_PARALLEL)
@@ -329,12 +318,12 @@ static int copy_gathered(struct fork_copy *copy)
 
 /*
  * Whatever is put off keeps the later VMAs locked for longer. So that is no more than
- * the threads of the last job copy in the time that one takes for fork_min_pages.
+ * the threads of the last job copy in the time that one takes for the floor of a job.
  */
 static bool has_enough(struct fork_copy *copy)
 {
 	return copy->work >= clamp(2 * copy->job.nr_threads, 2, copy->max_threads) *
-			     fork_thread_pages();
+			     mm_job_thread_work(MM_JOB_FORK);
 }
 
 /* In place of copy_page_range(). It may leave the entries to a later call. */
@@ -343,7 +332,7 @@ int fork_copy_add(struct fork_copy *copy, struct vm_area_struct *dst, struct vm_
 	struct fork_vma *vma = &copy->vmas[copy->nr_vmas];
 	unsigned long nr_entries = copy->nr_entries;
 
-	if (!src->anon_vma || !vma_is_cow_mapping(src) || !vma_unmaps_in_parallel(src))
+	if (!src->anon_vma || !vma_is_cow_mapping(src) || !vma_suits_helpers(src))
 		return copy_page_range(dst, src);
 
 	*vma = (struct fork_vma) { .dst = dst, .src = src };

@@ -5,7 +5,7 @@
 #if !defined(_TRACE_PADATA_H) || defined(TRACE_HEADER_MULTI_READ)
 #define _TRACE_PADATA_H
 
-#include <linux/padata.h>
+#include <linux/padata_mt.h>
 #include <linux/sched.h>
 #include <linux/topology.h>
 #include <linux/tracepoint.h>

@@ -7,6 +7,7 @@
 #include <linux/jiffies.h>
 
 #include "../internal.h"
+#include "../watch.h"
 
 /* Not a limit on speed: it only turns a hang into a failure. */
 #define PATIENCE	(20 * HZ)

@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Populate a hole in a shmem file with small folios, a batch at a time. Included by
+ * mm/shmem.c, for its static functions.
+ *
+ * The steps are those of shmem_get_folio_gfp(). A folio stays locked from its
+ * entry into the page cache until it is mapped, so any that meets a limit, a
+ * truncation or a filled page table entry can be taken out again unseen.
+ */
+/* Where the hole at @index ends, up to @end, or @index if it would get large folios. */
+pgoff_t shmem_small_hole_end(struct inode *inode, struct vm_area_struct *vma, pgoff_t index,
+			     pgoff_t end)
+{
+	if (index >= end ||
+	    shmem_allowable_huge_orders(inode, vma, index, (loff_t)end << PAGE_SHIFT, false))
+		return index;
+
+	return xa_find(&inode->i_mapping->i_pages, &index, end - 1, XA_PRESENT) ? index : end;
+}
+
+/* The policy at @index, for mpol_cond_put(). Lowers *@nr to the pages that share it. */
+struct mempolicy *shmem_range_policy(struct inode *inode, pgoff_t index, unsigned int *nr,
+				     pgoff_t *ilx)
+{
+	if (IS_ENABLED(CONFIG_NUMA))
+		*nr = mpol_shared_policy_span(&SHMEM_I(inode)->policy, index, *nr);
+
+	return shmem_get_pgoff_policy(SHMEM_I(inode), index, 0, ilx);
+}
+
+/* A hint, which is quicker to get than a refusal: could a batch start here? */
+bool shmem_may_batch(struct vm_area_struct *vma, unsigned long addr)
+{
+	struct inode *inode = file_inode(vma->vm_file);
+	pgoff_t index = linear_page_index(vma, addr);
+
+	return headroom_share(min(shmem_room(inode), memcg_room(vma->vm_mm))) >= BATCH_MIN_PAGES &&
+	       shmem_small_hole_end(inode, vma, index, index + 1) > index;
+}
+
+/* Gives up the folios from the first index on that is taken, or that needs more memory. */
+static void add_to_cache(struct address_space *mapping, pgoff_t index, struct new_folios *new,
+			 struct mm_struct *mm, unsigned long flags)
+{
+	XA_STATE(xas, &mapping->i_pages, index);
+	unsigned int nr = 0, nr_prepared = new->nr;
+	pgoff_t taken = index;
+
+	/* xas_store() is a release, so a lookup finds these and the zeroes. */
+	for (unsigned int i = 0; i < new->nr; i++) {
+		*flags_word(&new->folios[i]->page) |= flags | BIT(PG_locked) | BIT(PG_swapbacked);
+		folio_ref_inc(new->folios[i]);
+		new->folios[i]->mapping = mapping;
+		new->folios[i]->index = index + i;
+	}
+
+	xas_lock_irq(&xas);
+	if (xa_find(&mapping->i_pages, &taken, index + new->nr - 1, XA_PRESENT))
+		new->nr = taken - index;
+	new_folios_charge(new, mm);
+
+	for (; nr < new->nr; nr++) {
+		xas_store(&xas, new->folios[nr]);
+		if (xas_error(&xas))
+			break;
+		xas_next(&xas);
+	}
+
+	new->nr = nr;
+	mapping->nrpages += nr;
+	for (unsigned int run = 0; run < new_folios_nr_runs(new); run++)
+		shmem_update_stats(new->folios[run], new_folios_in_run(new, run));
+	xas_unlock_irq(&xas);
+
+	for (; nr < nr_prepared; nr++) {
+		struct folio *folio = new->folios[nr];
+
+		folio->mapping = NULL;
+		folio_ref_dec(folio);
+		folio_unlock(folio);
+	}
+}
+
+/* Of the @nr_added folios in the page cache, remove those that have since been given up. */
+void shmem_remove_unused(struct inode *inode, struct new_folios *new, unsigned int nr_added)
+{
+	if (new->nr == nr_added)
+		return;
+
+	for (unsigned int i = new->nr; i < nr_added; i++) {
+		filemap_remove_folio(new->folios[i]);
+		folio_unlock(new->folios[i]);
+	}
+	shmem_recalc_inode(inode, 0, 0);
+}
+
+/**
+ * shmem_add_new_folios - add small folios at the start of a hole
+ * @inode: The file.
+ * @index: The first page.
+ * @nr: How many are wanted, at most POPULATE_STEP_PAGES.
+ * @mm: As for mem_cgroup_charge().
+ * @flags: Their page flags. With PG_uptodate they are zeroed, and kept within i_size.
+ *
+ * Return: NULL, or folios that are locked and not yet on the LRU. There may be none.
+ */
+struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsigned int nr,
+					struct mm_struct *mm, unsigned long flags)
+{
+	gfp_t gfp = mapping_gfp_mask(inode->i_mapping);
+	bool zeroed = flags & BIT(PG_uptodate);
+	struct mempolicy *policy;
+	struct new_folios *new;
+	pgoff_t ilx;
+
+	nr = umin(nr, headroom_share(shmem_room(inode)));
+	policy = shmem_range_policy(inode, index, &nr, &ilx);
+	new = new_folios_alloc(nr, zeroed ? gfp | __GFP_ZERO : gfp, policy, ilx, mm);
+	mpol_cond_put(policy);
+	if (!new)
+		return NULL;
+
+	add_to_cache(inode->i_mapping, index, new, mm, flags);
+
+	nr = new->nr;
+	if (shmem_inode_acct_blocks(inode, nr)) {
+		new->nr = 0;
+	} else {
+		shmem_recalc_inode(inode, nr, 0);
+
+		/*
+		 * A truncation may have passed before they were there. As for a single
+		 * folio, the XArray's lock and the inode's come before this read of the size.
+		 */
+		if (zeroed && index + nr > inode_size_in_pages(inode))
+			new->nr = 0;
+	}
+
+	shmem_remove_unused(inode, new, nr);
+	return new;
+}
+
+/* Add up to @nr folios as fallocate() does or, if @zeroed, as a read does. Returns how many. */
+unsigned int shmem_populate_step(struct inode *inode, pgoff_t index, unsigned int nr, bool zeroed)
+{
+	struct new_folios *new;
+
+	new = shmem_add_new_folios(inode, index, nr, NULL, BIT(zeroed ? PG_uptodate : PG_dirty));
+	if (!new)
+		return 0;
+
+	nr = new->nr;
+	new_folios_add_lru(new, NULL, false);
+	for (unsigned int i = 0; i < nr; i++) {
+		folio_unlock(new->folios[i]);
+		folio_put(new->folios[i]);
+	}
+
+	new_folios_done(new);
+	return nr;
+}
+
+/* Tell fallocate(), whose hole this was, that it has new folios from @start to @done. */
+static void note_fallocated(struct shmem_populate *pop, pgoff_t start, pgoff_t done)
+{
+	/* Whatever is not uptodate beyond them is ours too, and would leave a gap. */
+	if (pop->strays_end > done)
+		shmem_undo_range(pop->inode, (loff_t)done << PAGE_SHIFT,
+				 ((loff_t)pop->strays_end << PAGE_SHIFT) - 1, true);
+	pop->strays_end = 0;
+
+	pop->falloc->nr_falloced += done - start;
+	pop->falloc->next = done;
+}
+
+pgoff_t __shmem_populate_more(struct shmem_populate *pop, pgoff_t index)
+{
+	pgoff_t step_end = ALIGN(index, POPULATE_STEP_PAGES), end, done;
+	unsigned int nr;
+
+	/* With 32 bits, the last step of a file ends at 0. */
+	pop->not_before = ULONG_MAX;
+	if (!batching(SHMEM_ALLOC) || step_end < index)
+		return index;
+
+	pop->not_before = step_end;
+	end = shmem_small_hole_end(pop->inode, NULL, index, pop->end);
+	nr = min(end, step_end) - index;
+	if (nr < BATCH_MIN_PAGES)
+		return index;
+
+	/* shmem_writeout() must know of a folio as soon as it can find it. */
+	if (pop->falloc)
+		pop->falloc->next = end;
+
+	done = index + shmem_populate_step(pop->inode, index, nr, pop->zeroed);
+	if (done - index >= BATCH_MIN_PAGES)
+		pop->not_before = 0;
+	if (done == step_end)
+		done = shmem_populate_parallel(pop, done, round_down(end, POPULATE_STEP_PAGES));
+
+	if (pop->falloc)
+		note_fallocated(pop, index, done);
+	return done;
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * vm.batch_pages, the switch for everything in mm/batch/.
+ */
+#include <linux/sysctl.h>
+
+#include "batch.h"
+
+DEFINE_STATIC_KEY_TRUE(batch_pages_key);
+
+static int batch_pages_handler(const struct ctl_table *table, int dir, void *buffer,
+			       size_t *lenp, loff_t *ppos)
+{
+	int err;
+
+	if (mm_parallel_off && SYSCTL_USER_TO_KERN(dir) && strpbrk(buffer, "123456789")) {
+		pr_warn_ratelimited("batch_pages: stays 0, as the kernel was booted with mm_parallel=off\n");
+		return -EINVAL;
+	}
+
+	/* A value from a file may end in CRLF. */
+	if (SYSCTL_USER_TO_KERN(dir))
+		strreplace(buffer, '\r', ' ');
+
+	err = proc_do_static_key(table, dir, buffer, lenp, ppos);
+	if (err == -EINVAL)
+		pr_warn_ratelimited("batch_pages: ignoring a value that is neither 0 nor 1\n");
+	return err;
+}
+
+static const struct ctl_table batch_sysctls[] = {
+	{
+		.procname	= "batch_pages",
+		.data		= &batch_pages_key.key,
+		.mode		= 0644,
+		.proc_handler	= batch_pages_handler,
+	},
+};
+
+static int __init batch_init(void)
+{
+	if (mm_parallel_off)
+		static_branch_disable(&batch_pages_key);
+
+	register_sysctl_init("vm", batch_sysctls);
+	return 0;
+}
+early_initcall(batch_init);
