@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import apply, arch, deb, demo, guest, kernel, lint, portability, programs, qemu, rpm
-from . import stress, tree, upstream, workloads
+from . import apply, arch, deb, demo, export, guest, kernel, lint, portability, programs, qemu
+from . import rpm, stress, tree, upstream, workloads
 from .bench.main import main as bench
 from .common import ROOT, Failure, step
 
@@ -42,7 +42,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "upstream-tests": upstream.main,
     "lint": lint.main,
     "portability": portability.main,
-    "patches": tree.export,
+    "patches": export.main,
     "apply": apply.main,
     "tree": tree.patched,
     "save": tree.save,

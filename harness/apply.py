@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import backports, bases, series, source, twins
+from . import bases, export, series, source, twins
 from .common import Failure, output, selected, step
 
 
@@ -33,12 +33,12 @@ def apply_as_files(tree: Path, patches: Sequence[series.Patch]) -> None:
 
 def missing_patches(tree: Path, base: bases.Base) -> list[series.Patch]:
     """Those that SERIES= asks for or needs, less the series that the tree has."""
-    patches, postable = backports.load(base), series.postable()
-    chosen = series.with_needs(selected([one.name for one in postable], "SERIES"))
-    left_out = {one.folder for one in postable if one not in chosen}
-    left_out |= {patch.folder for patch in patches
-                 if any((tree / name).exists() for name in patch.adds)}
-    return [patch for patch in patches if patch.folder not in left_out and patch.diff]
+    patches = export.patches_for(base)
+    words = {word for one in series.every() for word in one.words}
+    there = {patch.folder for patch in patches
+             if any((tree / name).exists() for name in patch.adds)}
+    chosen = series.with_needs([series.COMMON, *selected(sorted(words), "SERIES")])
+    return series.part(patches, [one for one in chosen if one.folder not in there])
 
 
 def main() -> None:
@@ -53,8 +53,7 @@ def main() -> None:
             source.check_base(tree, tree)
         base = source.base_of(tree, tree)
         patches = missing_patches(tree, base)
-        # In the first release, this file stood for all of it.
-        if not patches or (tree / "mm/unmap_job.c").exists():
+        if not patches:
             raise Failure(f"{tree} is already patched with this series")
         twins.check(tree, [name for patch in patches
                            for name in re.findall(r"^\+config (\w+)", patch.diff, re.M)], base)
@@ -64,7 +63,6 @@ def main() -> None:
 
     names = dict.fromkeys(patch.folder.partition("-")[2] for patch in patches)
     step(f"Applied {len(patches)} patches to {tree}: {', '.join(names)}")
-    if (tree / "kernel/configs/padata.config").exists():
-        step("To turn the features on, configure it as usual and then run: make padata.config")
+    step("To turn the features on, configure it as usual and then run: make padata.config")
     for name in twins.left_out():
         step(f"Before you build it, run: scripts/config -d {name}")

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bases, download, kernel, series, source, tree
+from . import bases, download, export, kernel, series, source, tree
 from .common import BUILD, ROOT, SHARED, Failure, logged, on_base, output, selected, step
 from .series import git
 
@@ -28,7 +28,9 @@ THIS_PYTHON = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
                "PYTHONDONTWRITEBYTECODE": "1"}
 
 INCLUDED_BY = {"kernel/sched/helper.c": "kernel/sched/build_utility.c",
-               "mm/page_alloc_batch.c": "mm/page_alloc.c", "mm/rmqueue_batch.c": "mm/page_alloc.c"}
+               "mm/batch/shmem.c": "mm/shmem.c",
+               **{f"mm/batch/{name}.c": "mm/page_alloc.c"
+                  for name in ("free", "fresh", "rmqueue", "tails")}}
 
 
 def files(*patterns: str) -> list[str]:
@@ -40,7 +42,7 @@ def files(*patterns: str) -> list[str]:
 def checkpatch() -> None:
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
                "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
-    patches = sorted(tree.export(BUILD / "checked").glob("*.patch"))
+    patches = sorted(export.whole(BUILD / "checked").glob("*.patch"))
     # checkpatch runs this, and carries on if it cannot.
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=THIS_PYTHON)
 

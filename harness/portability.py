@@ -77,9 +77,8 @@ def revisions(*paths: str) -> Iterator[str]:
     """The commits of the whole series, and then of each one on only what it needs."""
     patches = backports.load()
     chains = [patches]
-    for one in series.postable():
-        folders = [other.folder for other in series.with_needs([one.name])]
-        chain = [patch for patch in patches if patch.folder in folders]
+    for one in series.every():
+        chain = series.part(patches, series.with_needs([one.name]))
         if chain != patches[:len(chain)]:
             chains.append(chain)
     for chain in chains:

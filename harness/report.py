@@ -10,6 +10,11 @@ PAGE = ROOT / "docs/benchmarks.md"
 TABLES = BUILD / "tables"
 
 
+def published(name: str) -> str:
+    """A benchmark's saved tables, for the newest base."""
+    return PAGE.read_text().partition(f"<!-- make bench ONLY={name} -->")[2].partition("<!--")[0]
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A Markdown table that also lines up in a terminal."""
     body = [header, *rows]

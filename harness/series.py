@@ -1,23 +1,24 @@
 """The patches as they are stored in patches/, and as git commits.
 
-Each folder is a series. A stored patch is a commit message, a line "---", an "Adds:" line
-for each of our files that the commit adds, a "Changes:" part for each that it changes (see
-history.py), and its hunks in upstream files.
+Each folder is a series. A stored patch is what git format-patch writes, except that it does
+not repeat our own files: an "Adds:" line stands for each one that it brings.
 """
 
 import difflib
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import history
 from .common import ROOT, Failure, output
 
 PATCHES = ROOT / "patches"
-MARKS = "line-marks.txt"
 COVER = "cover-letter.txt"
+# The stack of series that every other needs, and that is always applied.
+COMMON = "common"
+# Of our files, only these come piece by piece. They exist as hunks alone.
+LISTS = ("Kconfig", "Makefile")
 
 # In the assembled tree, an empty commit with this subject and a folder's name starts a series.
 DIVIDER = "series: "
@@ -29,7 +30,7 @@ AUTHOR = {
     "GIT_AUTHOR_DATE": "2026-12-25T00:00:00+0000",
 }
 COMMITTER = {key.replace("AUTHOR", "COMMITTER"): value for key, value in AUTHOR.items()}
-# An older release differs in the outermost line of context of a hunk.
+# The outermost line of a hunk's context can differ with the release and the other series.
 APPLY = ("apply", "-C2", "--whitespace=nowarn")
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -46,25 +47,22 @@ class Patch:
     folder: str
     name: str
     message: str
-    adds: list[str]
-    changes: dict[str, str]
+    # The text of each of our files that it brings.
+    adds: dict[str, str]
     hunks: str
-    # Each of our files that it adds or changes, before and after.
-    forms: dict[str, tuple[str | None, str]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def load(cls, path: Path) -> "Patch":
-        parts = re.fullmatch(r"(.*?\n)---\n((?:(?:Adds: |Changes: |@@ |-)[^\n]*\n)*)\n*(.*)",
-                             path.read_text(), re.S)
-        if not parts:
-            raise Failure(f"{path} has no '---' line after its message")
-        return cls(path.parent.name, path.name, parts[1], re.findall("^Adds: (.*)", parts[2], re.M),
-                   dict(re.findall(r"^Changes: (.*)\n((?:[@-].*\n)*)", parts[2], re.M)),
-                   parts[3])
+        head, body = split(path)
+        subject, _, text = head.partition("Subject: [PATCH] ")[2].partition("\n")
+        if not subject:
+            raise Failure(f"{path} has no 'Subject: [PATCH]' line")
+        return cls(path.parent.name, path.name, f"{subject}\n{text}\n", added(path, body, ROOT),
+                   "".join(by_file(body).values()))
 
     @property
     def diff(self) -> str:
-        return self.hunks + "".join(file_diff(name, *pair) for name, pair in self.forms.items())
+        return self.hunks + "".join(file_diff(name, None, text) for name, text in self.adds.items())
 
     @property
     def path(self) -> Path:
@@ -73,41 +71,47 @@ class Patch:
     def save(self) -> None:
         self.path.parent.mkdir(exist_ok=True)
         self.path.write_text("".join([
-            f"{self.message}---\n", *(f"Adds: {name}\n" for name in self.adds),
-            *(f"Changes: {name}\n{change}" for name, change in self.changes.items()),
+            "From: {GIT_AUTHOR_NAME} <{GIT_AUTHOR_EMAIL}>\n".format(**AUTHOR),
+            f"Subject: [PATCH] {self.message}---\n", *(f"Adds: {name}\n" for name in self.adds),
             self.hunks and f"\n{self.hunks}"]))
 
 
+def split(path: Path) -> tuple[str, str]:
+    """What comes before a stored patch's "---" line, and what follows it."""
+    head, line, body = f"\n{path.read_text()}".partition("\n---\n")
+    if not line:
+        raise Failure(f"{path} has no '---' line after its message")
+    return head.strip(), body
+
+
+def added(path: Path, body: str, folder: Path) -> dict[str, str]:
+    names = re.findall(r"^Adds: (.*)", body, re.M)
+    if missing := [name for name in names if not (folder / name).is_file()]:
+        raise Failure(f"{path} adds {missing[0]}, which does not exist")
+    return {name: (folder / name).read_text() for name in names}
+
+
+def by_file(diff: str) -> dict[str, str]:
+    return {found[1]: found[0] for found in
+            re.finditer(r"^diff --git a/(\S+) .*?(?=^diff --git |\Z)", diff, re.M | re.S)}
+
+
 def file_diff(name: str, before: str | None, after: str) -> str:
+    def lines(text: str) -> list[str]:
+        """Each ends with a newline, even a last one that had none."""
+        return [f"{line}\n" for line in re.findall(r"^(?!\Z).*", text, re.M)]
+
     header = f"diff --git a/{name} b/{name}\n"
     if before is None:
-        header += f"new file mode 100{755 if (ROOT / name).stat().st_mode & 0o100 else 644}\n"
+        header += f"new file mode 100{755 if after.startswith('#!') else 644}\n"
     return "" if before == after else header + "".join(difflib.unified_diff(
-        history.lines_of(before or ""), history.lines_of(after),
-        "/dev/null" if before is None else f"a/{name}", f"b/{name}"))
-
-
-def set_forms(patches: Sequence[Patch], name: str, forms: Sequence[str]) -> None:
-    """These are the file as each of the patches leaves it."""
-    for patch, before, after in zip(patches, [None, *forms], forms):
-        patch.forms[name] = before, after
+        lines(before or ""), lines(after), "/dev/null" if before is None else f"a/{name}",
+        f"b/{name}"))
 
 
 def load() -> list[Patch]:
     """As they are for the newest base."""
-    patches = [Patch.load(path) for path in sorted(PATCHES.glob("*/*.diff"))]
-    marks = dict(re.findall(r"^(\S+) ([\w+/=]+)$", (PATCHES / MARKS).read_text(), re.M))
-    for first in patches:
-        for name in first.adds:
-            if not (ROOT / name).is_file():
-                raise Failure(f"{first.path} adds {name}, which does not exist")
-            later = [patch for patch in patches if name in patch.changes]
-            if later and name not in marks:
-                raise Failure(f"{PATCHES / MARKS} has no line for {name}")
-            set_forms([first, *later], name, history.forms(
-                (ROOT / name).read_text(), marks.get(name, ""),
-                [patch.changes[name] for patch in later]))
-    return patches
+    return [Patch.load(path) for path in sorted(PATCHES.glob("*/*.patch"))]
 
 
 def our_files() -> list[str]:
@@ -116,7 +120,7 @@ def our_files() -> list[str]:
 
 @dataclass(frozen=True)
 class Series:
-    """One that can be posted. A folder without a cover letter is only ever applied."""
+    """Its folder is named NUMBER-STACK-TOPIC."""
 
     folder: str
     subject: str
@@ -126,6 +130,11 @@ class Series:
     @property
     def name(self) -> str:
         return self.folder.partition("-")[2]
+
+    @property
+    def words(self) -> list[str]:
+        """SERIES= takes its name, its stack or its topic."""
+        return [self.name, *self.name.split("-", 1)]
 
 
 def cover(path: Path) -> Series:
@@ -137,24 +146,33 @@ def cover(path: Path) -> Series:
     return Series(path.parent.name, subject, needs.split(), text)
 
 
-def postable() -> list[Series]:
+def every() -> list[Series]:
+    """In the order in which they apply."""
     found: list[Series] = []
-    for path in sorted(PATCHES.glob(f"*/{COVER}")):
-        if not any(path.parent.glob("*.diff")):
-            raise Failure(f"{path} has no patches beside it; move it to where they are")
-        if unknown := set(cover(path).needs) - {one.name for one in found}:
-            raise Failure(f"{path} needs {unknown.pop()}, which is not an earlier series")
-        found.append(cover(path))
+    for folder in sorted({path.parent for path in PATCHES.glob("*/*")}):
+        if not (folder / COVER).exists() or not any(folder.glob("*.patch")):
+            raise Failure(f"{folder} must have both patches and a {COVER}")
+        one = cover(folder / COVER)
+        if unknown := set(one.needs) - {other.name for other in found}:
+            raise Failure(f"{folder / COVER} needs {unknown.pop()}, which is not an earlier series")
+        one.needs.extend(other.name for other in found if COMMON in other.words)
+        found.append(one)
     return found
 
 
-def with_needs(names: Sequence[str]) -> list[Series]:
-    """In the order in which they apply."""
-    wanted = set(names)
-    for one in reversed(postable()):
-        if one.name in wanted:
+def with_needs(words: Sequence[str]) -> list[Series]:
+    """The series that these words stand for, and those that they need."""
+    wanted = set(words)
+    for one in reversed(every()):
+        if wanted.intersection(one.words):
             wanted.update(one.needs)
-    return [one for one in postable() if one.name in wanted]
+    return [one for one in every() if wanted.intersection(one.words)]
+
+
+def part(patches: Sequence[Patch], some: Sequence[Series]) -> list[Patch]:
+    """The patches of these series, but for those that a backport leaves out."""
+    return [patch for patch in patches if patch.folder in {one.folder for one in some}
+            and (patch.hunks or patch.adds)]
 
 
 def commit(tree: Path, parent: str, patches: Sequence[Patch],
@@ -211,31 +229,30 @@ def from_commits(tree: Path) -> list[Patch]:
         slug, message = git(tree, "log", "-1", "--format=%f%n%B", rev).split("\n", 1)
         if re.search(r"^---(\s|$)", message, re.M):
             raise Failure(f"the message of {rev[:12]} has a '---' line, which would cut it short")
-        names = changed("MD", f"{rev}^", rev)
         adds = changed("A", f"{rev}^", rev)
         if gone := set(adds) - ours:
             raise Failure(f"{rev[:12]} adds {gone.pop()}, which a later commit renames or deletes; "
                           "give it its final name from the start")
-        upstream = [name for name in names if name not in ours]
-        hunks = git(tree, "diff", f"{rev}^", rev, "--", *upstream) if upstream else ""
-        return Patch(
-            folder, f"{number:02}-{slug.lower()[:52].rstrip('-.')}.diff",
-            message.rstrip("\n") + "\n", adds,
-            {name: history.change(*(git(tree, "show", f"{at}:{name}") for at in (f"{rev}^", rev)))
-             for name in names if name in ours},
-            re.sub(r"^index \w+\.\.\w+.*\n", "", hunks, flags=re.M))
+        whole = {name: git(tree, "show", f"{rev}:{name}") for name in adds if name not in pieced}
+        names = [name for name in changed("AMD", f"{rev}^", rev) if name not in whole]
+        hunks = git(tree, "diff", f"{rev}^", rev, "--", *names) if names else ""
+        return Patch(folder, f"{number:02}-{slug.lower()[:52].rstrip('-.')}.patch",
+                     message.rstrip("\n") + "\n", whole,
+                     re.sub(r"^index \w+\.\.\w+.*\n", "", hunks, flags=re.M))
 
     ours = set(changed("A", "base", "HEAD"))
+    pieced = ours.intersection(git(tree, "log", "--no-renames", "--name-only", "--format=",
+                                   "--diff-filter=M", "base..").splitlines())
+    if late := sorted(name for name in pieced if Path(name).name not in LISTS):
+        raise Failure(f"{late[0]} is changed after the commit that adds it, which must bring it "
+                      "whole. Fold the change in with 'git commit --fixup' and "
+                      "'git rebase --autosquash base'.")
     return [stored(folder, number, rev) for folder, revs in commits(tree).items()
             for number, rev in enumerate(revs, 1)]
 
 
 def save(patches: Sequence[Patch]) -> None:
-    """Our files must be as these leave them."""
-    for old in PATCHES.glob("*/*.diff"):
+    for old in PATCHES.glob("*/*.patch"):
         old.unlink()
     for patch in patches:
         patch.save()
-    (PATCHES / MARKS).write_text("".join(
-        f"{name} {history.marks((ROOT / name).read_text())}\n"
-        for name in sorted({name for patch in patches for name in patch.changes})))

@@ -10,7 +10,6 @@ import hashlib
 import re
 import shutil
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from . import backports, bases, download, series, source, twins
@@ -21,8 +20,6 @@ PATCHED = BUILD / "patched/linux"
 STOCK = BUILD / "stock/linux"
 COMMITS = BUILD / "commits/linux"
 DEBIAN = BUILD / "on-debian/linux"
-
-FIGURES = f"The figures in the messages are those of Linux {bases.NEWEST.version}.\n"
 
 
 def fingerprint() -> str:
@@ -192,33 +189,3 @@ def discard() -> None:
         git(PATCHED, "rebase", "--quit")
     git(PATCHED, "checkout", "-qf", "-B", "series", "assembled")
     git(PATCHED, "clean", "-qfd")
-
-
-def format_patches(target: Path, revs: str, cover: series.Series) -> None:
-    # The path leaves out the empty commits between the series.
-    git(PATCHED, "format-patch", "--zero-commit", "--no-signature", "--cover-letter",
-        "--full-index", "-o", target, revs, "--", ".")
-    template = target / "0000-cover-letter.patch"
-    text = template.read_text().replace("*** SUBJECT HERE ***", cover.subject)
-    template.unlink()
-    # Its date is the only thing in the series that depends on the clock.
-    text = re.sub(r"^Date: .*\n", "", text, count=1, flags=re.M)
-    (target / series.COVER).write_text(text.replace("*** BLURB HERE ***\n", cover.text))
-
-
-def export(target: Path = BUILD / "patches") -> Path:
-    """Write all the patches, for git am, and each series in a folder, for posting."""
-    commits = series.commits(patched())
-    shutil.rmtree(target, ignore_errors=True)
-    format_patches(target, "base..", series.cover(series.PATCHES / series.COVER))
-
-    for one in series.postable():
-        needs = "".join(f"  {other.subject}\n" for other in series.with_needs(one.needs))
-        figures = "" if bases.CURRENT == bases.NEWEST else FIGURES
-        text = f"{one.text}\n{figures}This series applies to Linux {source.VERSION}" + (
-            f" on top of these, in this order:\n\n{needs}" if needs else ", and needs no other.\n")
-        revs = commits[one.folder]
-        format_patches(target / one.folder, f"{revs[0]}^..{revs[-1]}", replace(one, text=text))
-    step(f"Wrote {len(list(target.glob('*.patch')))} patches to {target}, and the same as "
-         f"{len(series.postable())} series in its folders")
-    return target

@@ -12,8 +12,7 @@ SCRIPT = ROOT / "scripts/check-twins.sh"
 
 
 def table(base: bases.Base) -> Path:
-    return (ROOT / backports.TWINS if base == bases.NEWEST else
-            backports.adaptation_path(base, backports.TWINS))
+    return (ROOT if base == bases.NEWEST else backports.folder(base)) / "scripts/check-twins.txt"
 
 
 def rows(base: bases.Base = bases.CURRENT) -> list[list[str]]:

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from harness import report, series
-from harness.bench import commits, main, regressions, scaling
+from harness import report
+from harness.bench import main, regressions, scaling
 from harness.bench.cases import BOOTED_OFF, OFF, PATCHED, STOCK, Case, Group
 from harness.bench.scaling import Cost
 from harness.common import Failure
@@ -57,14 +57,6 @@ def test_every_place_in_the_page_has_its_table():
     assert places
     for name, text in places:
         assert name in main.BENCHMARKS and f"`make bench ONLY={name}`" in text
-
-
-def test_every_figure_in_a_patch_can_be_measured_again():
-    messages = "".join(patch.message for patch in series.load())
-    rows = commits.ROW.findall(messages)
-    assert len(rows) == len(re.findall(r"^  .* CPUs? +\S+ +\S+$", messages, re.M)) > 0
-    assert {case for case, _ in rows} == {
-        *commits.CASES, *commits.BOOTS, *commits.WHOLE_BOOTS, commits.ONLINING}
 
 
 @pytest.mark.parametrize("case, mode, change, fault", [

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from .. import bases, kernel
 from ..common import step
-from ..report import PAGE, TABLES, table
+from ..report import TABLES, published, table
 
 # Of the factor that the newest base gains.
 WANTED = 0.8
@@ -19,10 +19,6 @@ def factors(text: str) -> dict[str, float]:
     if counts := re.findall(r"^\| (?:stock|patched) +\| +([\d.]+) ", text, re.M):
         found["deferred init of 16 GiB"] = float(counts[0]) / float(counts[1])
     return found
-
-
-def published(name: str) -> str:
-    return PAGE.read_text().partition(f"<!-- make bench ONLY={name} -->")[2].partition("<!--")[0]
 
 
 def measured(name: str, benchmark: Callable[[int], str]) -> str:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from .. import bases, guest, qemu
 from ..common import make, positive_option, selected, step
 from ..report import PAGE, TABLES
-from . import commits, contention, deferred_init, gains, groups, placement, regressions, scaling
-from . import slope
+from . import contention, deferred_init, gains, groups, placement, regressions, scaling, slope
 
 COUNTED: dict[str, Callable[[int], str]] = {
     "boot-work": deferred_init.instructions,
@@ -18,10 +17,7 @@ COUNTED: dict[str, Callable[[int], str]] = {
     "fork-locks": scaling.fork,
     "regressions": regressions.compare,
 }
-# The patches' messages have the figures of the newest base, and the others are held to those.
-if bases.CURRENT == bases.NEWEST:
-    COUNTED["commits"] = commits.figures
-else:
+if bases.CURRENT != bases.NEWEST:
     COUNTED["gains"] = lambda runs: gains.compare(
         {name: COUNTED[name] for name in ("boot-work", "boot-slope", "online", *groups.COUNTED)})
 BENCHMARKS = COUNTED | {

@@ -15,7 +15,6 @@
 #include <linux/completion.h>
 #include <linux/mutex.h>
 #include <linux/refcount.h>
-#include <linux/resctrl.h>
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
 #include <linux/sched/isolation.h>
@@ -23,6 +22,7 @@
 #include <linux/sched/stat.h>
 #include <linux/slab.h>
 #include <linux/workqueue.h>
+#include <linux/resctrl.h>
 #include <trace/events/padata.h>
 
 #include "../workqueue_internal.h"

@@ -3,6 +3,7 @@
  * Give the allocator a CMA area, or memory that is onlined, in whole blocks. Its pages
  * are counted once, as that recomputes the reserves of every zone.
  */
+#include <linux/mm.h>
 #include <linux/page-isolation.h>
 
 #include "blocks.h"

@@ -2,6 +2,7 @@
 /*
  * Take the pages of a hugetlb memfd on several CPUs, before they are pinned.
  */
+#include <linux/hugetlb.h>
 #include <linux/memfd.h>
 
 #include "hugetlb.h"

@@ -1,0 +1,65 @@
+"""make patches: the series as they are posted."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from . import backports, bases, figures, series, source, tree
+from .common import BUILD, step
+from .series import Patch, git
+
+
+def patches_for(base: bases.Base = bases.CURRENT) -> list[Patch]:
+    """With their figures."""
+    return [replace(patch, message=figures.filled(patch.message)) for patch in backports.load(base)]
+
+
+def touched_files(patches: Sequence[Patch]) -> str:
+    """A commit of only these files of the stock kernel, which is far quicker to build on."""
+    names = {name for patch in patches for name in series.by_file(patch.hunks)}
+    with tempfile.TemporaryDirectory() as scratch:
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        git(tree.patched(), "update-index", "--index-info", env=index,
+            stdin=git(tree.PATCHED, "ls-tree", "base", "--", *names))
+        files = git(tree.PATCHED, "write-tree", env=index).strip()
+    return git(tree.PATCHED, "commit-tree", "-m", "base", files).strip()
+
+
+def write(target: Path, parent: str, patches: Sequence[Patch], cover: series.Series) -> None:
+    git(tree.PATCHED, "format-patch", "--zero-commit", "--no-signature", "--cover-letter",
+        "--full-index", "-o", target, f"{parent}..{series.commit(tree.PATCHED, parent, patches)}")
+    template = target / "0000-cover-letter.patch"
+    text = template.read_text().replace("*** SUBJECT HERE ***", cover.subject)
+    template.unlink()
+    # Its date is the only thing in the series that depends on the clock.
+    text = re.sub(r"^Date: .*\n", "", text, count=1, flags=re.M)
+    (target / series.COVER).write_text(
+        text.replace("*** BLURB HERE ***\n", figures.filled(cover.text)))
+
+
+def whole(target: Path) -> Path:
+    """Write all the patches in a row, for git am."""
+    patches = series.part(patches_for(), series.every())
+    shutil.rmtree(target, ignore_errors=True)
+    write(target, touched_files(patches), patches, series.cover(series.PATCHES / series.COVER))
+    return target
+
+
+def main(target: Path = BUILD / "patches") -> Path:
+    """Also write each series in a folder, as it applies on only those that it needs."""
+    whole(target)
+    patches = patches_for()
+    stock = touched_files(patches)
+    for one in series.every():
+        needs = series.with_needs(one.needs)
+        listed = "".join(f"  {other.subject}\n" for other in needs)
+        text = f"{one.text}\nThis series applies to Linux {source.VERSION}" + (
+            f" on top of these, in this order:\n\n{listed}" if needs else ", and needs no other.\n")
+        write(target / one.folder, series.commit(tree.PATCHED, stock, series.part(patches, needs)),
+              series.part(patches, [one]), replace(one, text=text))
+    step(f"Wrote {len(list(target.glob('*.patch')))} patches to {target}, and the same as "
+         f"{len(series.every())} series in its folders")
+    return target

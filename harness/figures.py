@@ -1,0 +1,38 @@
+"""Fill in the "Figure: TABLE: CASE" lines of a message from the tables in docs/benchmarks.md."""
+
+import re
+import textwrap
+from itertools import groupby
+
+from . import bases
+from .common import Failure
+from .report import PAGE, published
+
+LINE = r"^Figure: ([\w-]+): (.*)\n"
+WIDTH = 72
+
+
+def row(name: str, case: str) -> str:
+    """Such a table starts with the case, the stock figure, the patched one and their ratio."""
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]]
+            for line in published(name).splitlines() if line.startswith("|")]
+    cells = next((cells for cells in rows if cells[0] == case), None)
+    if not cells:
+        raise Failure(f"the table '{name}' in {PAGE} has no row '{case}'")
+    text = "{}: {} to {}, {}".format(*cells)
+    if serial := dict(zip(rows[0], cells)).get("With helpers off"):
+        text += f"; with helpers off, {serial}"
+    return textwrap.fill(text, WIDTH, initial_indent="  ", subsequent_indent="    ")
+
+
+def paragraphs(lines: re.Match[str]) -> str:
+    parts = [f"From stock Linux {bases.NEWEST.version} to all the series, in QEMU's emulator:"]
+    for name, cases in groupby(re.findall(LINE, lines[0], re.M), key=lambda line: line[0]):
+        rows = [row(*line) for line in cases]
+        title = published(name).strip().partition("\n")[0]
+        parts.append("\n".join([textwrap.fill(title, WIDTH), *rows]))
+    return "\n\n".join(parts) + "\n"
+
+
+def filled(text: str) -> str:
+    return re.sub(f"(?:{LINE})+", paragraphs, text, flags=re.M)
