@@ -21,12 +21,9 @@ SCRIPT = ROOT / "harness/programs/workloads.sh"
 IMAGE = BUILD / "workloads/image"
 MACHINE = [guest.Node(cpus=2, mib=6144)]
 
-# The first touch of a guest's page is a fault on the host, which takes far longer.
-TOUCH = "teardown populate thp 5600 >/dev/null\n"
 
-
-def boot(name: str, built: Path, drive: str, steps: list[str], first: str = "") -> str:
-    job = f"""{first}
+def boot(name: str, built: Path, drive: str, steps: list[str], backed: bool = False) -> str:
+    job = f"""
         mkdir /mnt
         mount -t ext4 /dev/vda /mnt
         for name in proc sys dev; do mkdir -p /mnt/$name; mount -o rbind /$name /mnt/$name; done
@@ -35,8 +32,8 @@ def boot(name: str, built: Path, drive: str, steps: list[str], first: str = "") 
         mount -o remount,ro /mnt
     """
     return guest.run(guest.Boot(
-        f"workloads-{name}", built, MACHINE, job, "quiet", [SCRIPT, programs.teardown()],
-        qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800)).output
+        f"workloads-{name}", built, MACHINE, job, "quiet", [SCRIPT],
+        qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800, backed=backed)).output
 
 
 def file_option(path: Path) -> str:
@@ -71,7 +68,7 @@ def main() -> None:
         for which in in_turn(list(built), run):
             step(f"Round {run + 1} of {runs}: {which}")
             text = boot(f"{which}-{run + 1}", built[which], f"snapshot=on,{file_option(IMAGE)}",
-                        names, TOUCH)
+                        names, backed=True)
             for name, ms in results(text):
                 times[name][which].append(ms)
 

@@ -74,7 +74,7 @@ If the kernel logs "memory init", every command also has the mean of each phase.
 
 Guests need qemu-system-x86_64 (8.1 or later for tcg), cpio and a static busybox,
 and plot needs gnuplot.
-The CSV columns are described in Documentation/admin-guide/mm/parallel.rst.
+The CSV columns are described in Documentation/admin-guide/mm/parallel-boot.rst.
 EOF
 }
 

@@ -22,7 +22,8 @@ def make(*args):
 def test_apply_finds_the_base(base, tmp_path):
     patches = backports.load(base)
     names = {"Makefile", *(row[1] for row in twins.rows(base)),
-             *(name for patch in patches for name in backports.by_file(patch.hunks))}
+             *(name for patch in patches for name in series.by_file(patch.hunks)
+               if not re.match(r"(mm/(batch|parallel)|kernel/padata_mt)/", name))}
     subprocess.run(["tar", "-xf", download.tarball(base.pin), "-C", tmp_path,
                     "--strip-components=1", *(f"linux-{base.version}/{name}" for name in names)],
                    check=True)
@@ -37,7 +38,8 @@ def test_apply_finds_the_base(base, tmp_path):
 
     assert make("apply", kernel, "SERIES=taking").returncode == 0
     assert make("apply", kernel).returncode == 0
-    assert "__folio_memcg(" in (tmp_path / "mm/folio_put_batch.c").read_text()
+    assert (tmp_path / "include/linux/padata_compat.h").read_text() == (
+        backports.folder(base) / "include/linux/padata_compat.h").read_text()
     assert subprocess.run([tmp_path / "scripts/check-twins.sh", tmp_path, "-"], text=True,
                           input="".join(f"CONFIG_{row[0]}=y\n" for row in twins.rows(base))
                           ).returncode == 0
@@ -59,21 +61,18 @@ def test_an_unknown_base():
     assert done.returncode and "BASE=6.1$(x) is not one of: 7.3, 6.18, 6.12" in done.stderr
 
 
-THEIRS = "".join(f"line {n}\n" for n in range(9))
-OURS = "new_name\n" + THEIRS
+TEXT = "".join(f"line {n}\n" for n in range(9))
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """Two patches, and a tree in which they are ported to an older base and saved."""
+    """A patch, and a tree in which it is ported to an older base and saved."""
     root, kernel = tmp_path / "project", tmp_path / "kernel"
-    for path in (root / "patches", kernel, *(root / "backports" / b.name for b in bases.OLDER)):
+    for path in (root / "patches", kernel):
         path.mkdir(parents=True)
     for module, name, value in [(series, "ROOT", root), (series, "PATCHES", root / "patches"),
                                 (backports, "BACKPORTS", root / "backports")]:
         monkeypatch.setattr(module, name, value)
-    (root / "backports" / NEWER.name / "renames.txt").write_text("# why\nnew_(name)\t\told_\\1\n")
-    (root / "backports" / OLDEST.name / "renames.txt").touch()
 
     def commit(message, **files):
         for name, text in files.items():
@@ -81,77 +80,62 @@ def project(tmp_path, monkeypatch):
         git(kernel, "add", "-A")
         git(kernel, "commit", "-q", "--allow-empty", "-m", f"{message}\n\nAssisted-by: LLM")
 
-    def history(hook, ours):
+    def history(**files):
         git(kernel, "reset", "-q", "--hard", "base")
         commit("series: 1-first")
-        commit("add", ours=ours, same=THEIRS + "hook\n", **{hook: THEIRS + "hook\n"})
-        commit("change", ours=ours + "late\n")
+        commit("add", same=TEXT + "hook\n", **files)
 
     git(kernel, "init", "-q")
-    commit("base", same=THEIRS, new=THEIRS, old=THEIRS)
+    commit("base", same=TEXT, new=TEXT, old=TEXT)
     git(kernel, "tag", "base")
-    history("new", OURS)
-    (root / "ours.c").write_text(OURS + "late\n")
+    history(new=TEXT + "hook\n", ours=TEXT, unwanted=TEXT)
+    for name in ("ours.c", "unwanted.c"):
+        (root / name).write_text(TEXT)
     series.save(series.from_commits(kernel))
-    history("old", OURS.replace("new_name", "old_name").replace("line 7", "adapted"))
+    history(old=TEXT + "hook\n", ours=TEXT.replace("line 7", "adapted"), compat="wrappers\n")
     backports.save(kernel, NEWER)
     return root
 
 
 def stored(project):
-    return {path.name: path for path in project.glob(f"backports/{NEWER.name}/*/**/*.diff")}
+    return project / "backports" / NEWER.name / "patches/add.patch"
 
 
 def test_only_what_differs_is_stored(project):
-    texts = {name: path.read_text() for name, path in stored(project).items()}
-    assert set(texts) == {"add.diff", "ours.c.diff"}
-    assert "same.c" not in texts["add.diff"] and "Without: new.c" in texts["add.diff"]
-    assert "old_name" not in texts["ours.c.diff"]
+    text = stored(project).read_text()
+    assert text.startswith("---\nAdds: compat.c\nWithout: new.c\nWithout: unwanted.c\n")
+    assert list(series.by_file(text)) == ["old.c", "ours.c"]
+    assert (backports.folder(NEWER) / "compat.c").read_text() == "wrappers\n"
 
     kernel = project.parent / "kernel"
     for base in bases.OLDER:
-        tip = series.commit(kernel, "base", backports.load(base))
-        assert not git(kernel, "diff", tip, "HEAD") + git(kernel, "diff", f"{tip}^", "HEAD^")
+        assert not git(kernel, "diff", series.commit(kernel, "base", backports.load(base)), "HEAD")
 
 
 def test_a_fix_is_made_once(project):
-    (project / "ours.c").write_text(OURS.replace("line 1", "fixed new_name") + "late\n")
-    first = backports.load(OLDEST)[0].forms["ours.c"][1]
-    assert "fixed old_name" in first and "adapted" in first and "late" not in first
+    (project / "ours.c").write_text(TEXT.replace("line 1", "fixed"))
+    assert backports.load(OLDEST)[0].adds["ours.c"] == TEXT.replace("line 1", "fixed").replace(
+        "line 7", "adapted")
 
-    (project / "ours.c").write_text(OURS.replace("line 7", "fixed") + "late\n")
-    with pytest.raises(Failure, match="ours.c.diff no longer fits ours.c"):
+    (project / "ours.c").write_text(TEXT.replace("line 7", "fixed"))
+    with pytest.raises(Failure, match="add.patch no longer fits ours.c"):
         backports.load(NEWER)
 
 
-def test_notes_reach_the_message_and_outlast_a_save(project):
-    for name, path in stored(project).items():
-        path.write_text(f"About {name}\n{path.read_text()}")
+def test_a_note_reaches_the_message_and_outlasts_a_save(project):
+    stored(project).write_text(f"Why.\n{stored(project).read_text()}")
     backports.save(project.parent / "kernel", NEWER)
-    assert backports.load(NEWER)[0].message == "add\n\n" + "".join(
-        f"[ {NEWER.name}:\n  About {name} ]\n\n" for name in ("add.diff", "ours.c.diff")
-    ) + "Assisted-by: LLM\n"
-
-
-def test_a_hunk_in_our_file_holds_from_its_commit_on(project):
-    kernel, path = project.parent / "kernel", stored(project)["add.diff"].with_name("change.diff")
-    hunk = "---\n" + series.file_diff("ours.c", THEIRS, THEIRS.replace("line 3", "pinned"))
-    path.write_text(hunk)
-    patches = backports.load(NEWER)
-    assert ["pinned" in patch.forms["ours.c"][1] for patch in patches] == [False, True]
-
-    git(kernel, "reset", "-q", "--hard", series.commit(kernel, "base", patches, dividers=True))
-    backports.save(kernel, NEWER)
-    assert path.read_text() == hunk and "+pinned" not in stored(project)["ours.c.diff"].read_text()
+    assert backports.load(NEWER)[0].message == (
+        f"add\n\n[ {NEWER.name}:\n  Why. ]\n\nAssisted-by: LLM\n")
 
 
 def test_what_belongs_to_no_patch_is_refused(project):
     git(project.parent / "kernel", "commit", "-q", "--allow-empty", "-m", "one more")
-    with pytest.raises(Failure, match="the same commits and files as the newest base"):
+    with pytest.raises(Failure, match="the same commits as the newest base"):
         backports.save(project.parent / "kernel", NEWER)
 
-    stored(project)["add.diff"].rename(stored(project)["add.diff"].with_name("gone.diff"))
-    with pytest.raises(Failure, match="gone.diff is for no patch or file"):
+    stored(project).rename(stored(project).with_name("gone.patch"))
+    with pytest.raises(Failure, match="gone.patch is for no patch"):
         backports.load(NEWER)
 
 

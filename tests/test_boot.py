@@ -119,9 +119,9 @@ LARGE_PAGES = "" if arch.current() == arch.ARM64_64K else "hugepagesz=1G hugepag
 def steps(steady_machine):
     """The most threads that each kind of job had, and the log."""
     @functools.cache
-    def run(options):
+    def run(options, job=""):
         result = guest.run(steady_machine(
-            re.sub(r"\W+", "-", f"steps-{options}"), "cat /sys/kernel/tracing/trace",
+            re.sub(r"\W+", "-", f"steps-{options}"), f"{job}cat /sys/kernel/tracing/trace",
             nodes=(Node(2, 3 * GIB), Node(2, 5 * GIB // 2 + 1024)),
             qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else TURNS,
             cmdline=f"{LARGE_PAGES} cma={CMA} trace_event=padata_job_start,padata_job_end "
@@ -138,9 +138,8 @@ def steps(steady_machine):
     return run
 
 
-# With 64 KiB pages, the guest has room for no gigantic page, and for few memory blocks.
-STEPS = {"deferred_init", "cma", "page_ext"} | (
-    {"gigantic_init", "memory_blocks"} if LARGE_PAGES else set())
+# With 64 KiB pages, the guest has room for no gigantic page.
+STEPS = {"deferred_init", "cma", "page_ext"} | ({"gigantic_init"} if LARGE_PAGES else set())
 
 
 def test_every_step_has_threads(steps):
@@ -151,6 +150,18 @@ def test_every_step_has_threads(steps):
                                            ("mm_parallel=off", {"deferred_init"})])
 def test_steps_are_switched_off(steps, options, left):
     assert STEPS & set(steps(options)[0]) == left
+
+
+@pytest.mark.skipif(arch.current() != arch.X86_64, reason="arm64 keeps its boot memory online")
+def test_onlining_has_threads(steps):
+    threads, _ = steps("movablecore=1G", """
+        echo 512 >/sys/kernel/debug/populate_min_pages
+        cd /sys/devices/system/memory
+        for zones in $(grep -lx Movable memory*/valid_zones | head -n 4); do
+            echo offline >${zones%/*}/state && echo online >${zones%/*}/state
+        done
+    """)
+    assert threads["online_memmap"] > 1 and threads["online_free"] > 1
 
 
 def test_phases_are_logged(steps):

@@ -114,7 +114,7 @@ def project(tmp_path, monkeypatch):
             *source.VERSION.split(".")))
     (base / "theirs.c").write_text("upstream\n")
     (root / "ours.c").write_text("one\n")
-    (root / "patches/1-first/01-add.diff").write_text("add\n---\nAdds: ours.c\n")
+    (root / "patches/1-first/01-add.patch").write_text("Subject: [PATCH] add\n---\nAdds: ours.c\n")
 
     monkeypatch.setenv("KERNEL", str(base))
     for module, name, value in [
@@ -137,10 +137,11 @@ def test_an_edit_rewrites_only_its_file(project):
 
 
 def test_work_in_the_tree_is_kept_until_saved(project):
-    (tree.PATCHED / "theirs.c").write_text("hunk\n")
     (tree.PATCHED / "ours.c").write_text("edited\n")
     with pytest.raises(Failure, match="unsaved work"):
         tree.patched()
+    git(tree.PATCHED, "commit", "-qa", "--amend", "--no-edit")
+    (tree.PATCHED / "theirs.c").write_text("hunk\n")
     git(tree.PATCHED, "commit", "-qam", "second")
     with pytest.raises(Failure, match="unsaved work"):
         tree.patched()
@@ -152,27 +153,23 @@ def test_work_in_the_tree_is_kept_until_saved(project):
 
     tree.save()
     assert (project / "ours.c").read_text() == "edited\n"
-    assert "+hunk\n" in (project / "patches/1-first/02-second.diff").read_text()
+    assert "+hunk\n" in (project / "patches/1-first/02-second.patch").read_text()
     assert (tree.patched() / "theirs.c").read_text() == "hunk\n"
 
 
-@pytest.mark.parametrize("edited, first", [
-    ("a\nb\nlate\nlater\nc\nnew\n", "a\nb\nc\nold\n"),
-    ("top\na\nB\nB\nlate\nlater\nc\nnew\n", "top\na\nB\nB\nc\nold\n"),
-    ("a\nb\nLATE\nlater\nmore\nc\nNEW\n", "a\nb\nc\nold\n"),
-    ("b\nc\nnew\n", "b\nc\nold\n"),
-    ("quite another file\n", "quite another file\nold\n"),
-], ids=["as saved", "early lines", "late lines", "deletions", "rewritten"])
-def test_an_edit_goes_to_the_commit_that_has_its_line(project, edited, first):
-    for text, how in (("a\nb\nc\nold\n", "--amend"), ("a\nb\nlate\nlater\nc\nnew\n", "-a")):
-        (tree.PATCHED / "ours.c").write_text(text)
-        git(tree.PATCHED, "commit", "-qa", how, "-m", "change")
+def test_only_a_list_comes_piece_by_piece(project):
+    for text in ("first\n", "first\nsecond\n"):
+        (tree.PATCHED / "Kconfig").write_text(text)
+        git(tree.PATCHED, "add", "Kconfig")
+        git(tree.PATCHED, "commit", "-qm", "list")
     tree.save()
-    assert "late" not in "".join(path.read_text() for path in project.glob("patches/*/*"))
+    assert "+second\n" in (project / "patches/1-first/03-list.patch").read_text()
+    assert (tree.patched() / "Kconfig").read_text() == text and not (project / "Kconfig").exists()
 
-    (project / "ours.c").write_text(edited)
-    assert (tree.patched() / "ours.c").read_text() == edited
-    assert git(tree.PATCHED, "show", "HEAD^:ours.c") == first
+    (tree.PATCHED / "ours.c").write_text("late\n")
+    git(tree.PATCHED, "commit", "-qam", "late")
+    with pytest.raises(Failure, match="ours.c is changed after the commit that adds it"):
+        tree.save()
 
 
 def test_an_empty_commit_starts_a_series(project):
@@ -180,7 +177,7 @@ def test_an_empty_commit_starts_a_series(project):
     (tree.PATCHED / "theirs.c").write_text("hunk\n")
     git(tree.PATCHED, "commit", "-qam", "second")
     tree.save()
-    assert (project / "patches/2-next/01-second.diff").exists()
+    assert (project / "patches/2-next/01-second.patch").exists()
 
     (tree.PATCHED / "theirs.c").write_text("would be lost\n")
     git(tree.PATCHED, "commit", "-qam", "series: 3-full")
@@ -198,7 +195,7 @@ def test_what_would_lose_a_patch_is_not_saved(project, commands, message):
         git(tree.PATCHED, *shlex.split(command))
     with pytest.raises(Failure, match=message):
         tree.save()
-    assert (project / "patches/1-first/01-add.diff").exists() and (project / "ours.c").exists()
+    assert (project / "patches/1-first/01-add.patch").exists() and (project / "ours.c").exists()
 
 
 def test_a_base_that_is_updated_in_place_is_imported_again(project):

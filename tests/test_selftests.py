@@ -130,7 +130,7 @@ COMPARE_THE_SETTINGS = "settings | diff -U0 /settings -"
 def test_selftest(steady_machine, selftests, name):
     job = "\n".join([LOWER_THE_FLOOR, SETUP.get(name, ""), NOTE_THE_SETTINGS,
                      name + LEFT_OUT.get(name, ""), COMPARE_THE_SETTINGS])
-    tools = programs.iproute2() if "ld-linux" in job else []
+    tools = programs.iproute2() if name == "longterm_test" else []
     boot = steady_machine(name, job, programs=[selftests[name], *tools], timeout=900,
                           **MACHINES.get(name, {}))
     assert ktap.passed(guest.run(boot).output)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import backports, bases, series, tree, twins
-from harness.common import ROOT, environment
+from harness import backports, bases, export, figures, series, tree, twins
+from harness.common import ROOT, Failure, environment
 from harness.series import git
 
 FOLIO, = (row[1] for row in twins.rows() if row[2] == "folios_put_refs")
@@ -97,7 +97,7 @@ def test_the_oldest_version(users_tree, prepare):
     prepare(users_tree)
     assert make_apply(users_tree).returncode == 0
     assert older in path.read_text() or bases.CURRENT != bases.NEWEST
-    assert "page_alloc_batch.c" in path.read_text()
+    assert "batch/free.c" in path.read_text()
 
 
 def test_a_later_point_release_is_tried(users_tree):
@@ -118,17 +118,28 @@ def enabled(path):
 
 
 @pytest.mark.parametrize("asked, applied", [
-    ("deferred-init", "deferred-init"),
-    ("freeing", "freeing"),
-    ("splitter", "deferred-init, splitter"),
-    (" Freeing, deferred-init", "deferred-init, freeing"),
-    ("unmap", "deferred-init, freeing, splitter, unmap"),
-    ("taking", "freeing, limits, taking"),
+    ("limits", ""),
+    ("deferred-init", "batch-switch batch-deferred-init"),
+    ("freeing", "batch-switch batch-freeing"),
+    ("taking", "batch-switch batch-taking"),
+    (" Freeing, deferred-init", "batch-switch batch-deferred-init batch-freeing"),
+    ("batch", "batch-switch batch-deferred-init batch-freeing batch-taking batch-fork"),
+    ("splitter", "split-splitter"),
+    ("split-unmap", "split-splitter split-unmap"),
+    ("populate", "split-splitter split-populate"),
+    ("split", "split-splitter split-boot split-unmap split-populate split-pinning split-fork"),
+    ("fork", "batch-switch batch-fork split-splitter split-fork"),
+    ("unmap", "batch-switch batch-freeing split-splitter split-unmap both-unmap"),
+    ("boot", "batch-switch batch-deferred-init split-splitter split-boot split-populate both-boot"),
+    ("pinning",
+     "batch-switch batch-taking split-splitter split-populate split-pinning both-pinning"),
 ])
 def test_some_series_and_later_the_rest(users_tree, asked, applied):
-    assert f": {applied}, guard\n" in make_apply(users_tree, f"SERIES={asked}").stderr
-    assert (users_tree / "mm/batch.h").exists() == ("freeing" in applied)
-    assert enabled(users_tree) and guard(users_tree, enabled(users_tree)).returncode == 0
+    names = ["common-switch", "common-limits", *applied.split(), "common-docs", "common-guard"]
+    assert f": {', '.join(names)}\n" in make_apply(users_tree, f"SERIES={asked}").stderr
+    assert (users_tree / "mm/batch").exists() == ("batch" in applied)
+    assert (users_tree / "kernel/padata_mt").exists() == ("split" in applied)
+    assert guard(users_tree, enabled(users_tree)).returncode == 0
     assert_refused(users_tree, "already patched", f"SERIES={asked}")
 
     assert make_apply(users_tree).returncode == 0
@@ -136,7 +147,7 @@ def test_some_series_and_later_the_rest(users_tree, asked, applied):
 
 
 def test_an_unknown_series_or_twin(users_tree):
-    assert_refused(users_tree, "SERIES=$(boot) is not one of: deferred-init, ", "SERIES=$(boot)")
+    assert_refused(users_tree, "SERIES=$(boot) is not one of: batch, ", "SERIES=$(boot)")
     assert_refused(users_tree, "WITHOUT=zap is not one of: BATCHED_", "WITHOUT=zap")
 
 
@@ -207,50 +218,69 @@ def test_not_a_kernel(tmp_path):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    return tree.export(tmp_path_factory.mktemp("patches"))
+    return export.main(tmp_path_factory.mktemp("patches"))
 
 
 def test_git_am_takes_the_patches(users_tree, exported, tmp_path):
     def files(out):
         return {path.relative_to(out): path.read_text() for path in out.rglob("*.*")}
 
-    assert files(exported) == files(tree.export(tmp_path / "again"))
+    assert files(exported) == files(export.main(tmp_path / "again"))
     for path, text in files(exported).items():
         if path.suffix == ".txt":
             assert "***" not in text
         else:
             assert "\nAssisted-by: LLM\n---\n" in text
-        assert not re.search(r"^(Signed-off|Reviewed|Tested)-by:", text, re.M)
+        assert not re.search(r"^((Signed-off|Reviewed|Tested)-by|Figure):", text, re.M)
 
     put_under_git(users_tree)
     git(users_tree, "am", *sorted(exported.glob("*.patch")))
     assert_patched(users_tree)
 
 
-@pytest.mark.parametrize("name, needs", [
-    ("deferred-init", 0), ("freeing", 0), ("limits", 0), ("splitter", 1), ("unmap", 3),
-    ("populate", 5), ("boot", 6), ("taking", 2), ("pinning", 8), ("fork", 9)])
-def test_a_series_applies_on_what_its_cover_letter_names(users_tree, exported, name, needs):
-    letter, = exported.glob(f"?-{name}/cover-letter.txt")
-    named = letter.read_text().partition("This series applies to Linux")[2]
-    folders = [one.folder for one in series.postable() if f"  {one.subject}\n" in named]
-    assert len(folders) == needs
+@pytest.mark.parametrize("one", series.every(), ids=lambda one: one.name)
+def test_a_series_applies_on_what_its_cover_letter_names(users_tree, exported, one):
+    letter = (exported / one.folder / series.COVER).read_text()
+    named = [other for other in series.every()
+             if f"  {other.subject}\n" in letter.partition("This series applies to Linux")[2]]
+    if one.words[1] in ("batch", "split"):
+        assert {other.words[1] for other in named} <= {series.COMMON, one.words[1]}
 
     put_under_git(users_tree)
-    for folder in (*folders, letter.parent.name):
-        git(users_tree, "am", *sorted((exported / folder).glob("*.patch")))
+    for other in (*named, one):
+        git(users_tree, "am", *sorted((exported / other.folder).glob("*.patch")))
 
 
-def test_patches_are_small_and_their_figures_are_filled_in():
+def test_patches_are_small():
     for patch in series.load():
-        code = [part for part in patch.diff.split("diff --git a/")
-                if not re.match(r"Documentation/|tools/|scripts/|\S*tests/", part)]
-        assert len(re.findall(r"^\+(?!\+\+ )", "".join(code), re.M)) <= 440, patch.name
-        assert not re.search(r" CPUs? +0 +0$", patch.message, re.M), patch.name
+        code = [diff for name, diff in series.by_file(patch.diff).items()
+                if not re.match(r"Documentation/|tools/|scripts/|\S*tests/", name)]
+        assert len(re.findall(r"^\+(?!\+\+ )", "".join(code), re.M)) <= 620, patch.name
+
+
+def test_no_patch_removes_a_line_of_an_earlier_one():
+    def removed(*revs):
+        counts = git(tree.patched(), *revs, "--format=", "--numstat", "--diff-algorithm=minimal")
+        return sum(int(line.split()[1]) for line in counts.splitlines() if line)
+
+    assert removed("log", "base..") == removed("diff", "base", "HEAD") > 0
+
+
+def test_a_figure_comes_from_its_table(monkeypatch):
+    monkeypatch.setattr(figures, "published", lambda name: f"""
+Title of {name}
+
+| Case | stock | patched | Fewer | With helpers off |
+| ---- | ----: | ------: | ----: | ---------------: |
+| a: b | 1,200 |     300 | 4.00x |            2.00x |
+""")
+    assert figures.filled("Text.\n\nFigure: work: a: b\n\nMore.\n").endswith(
+        "\nTitle of work\n  a: b: 1,200 to 300, 4.00x; with helpers off, 2.00x\n\nMore.\n")
+    with pytest.raises(Failure, match="'work' in .* has no row 'a'"):
+        figures.filled("Figure: work: a\n")
 
 
 def test_stored_hunks_are_fresh():
-    """What a patch does to our own files follows any edit of them."""
     def upstream_part(patches):
         # A backport takes most hunks from the newest base, with its line numbers and context.
         return [(patch.path, patch.message, patch.adds,

@@ -100,12 +100,13 @@ class Group:
     # Leave the zeroing of each page out of the instructions, unless it is only preallocated.
     net: bool = False
     backed: bool = False
+    iproute2: bool = False
 
     def boot(self, which: str, cpus: int, built: Path | None = None) -> guest.Boot:
         job = IN_A_CGROUP + self.first + "".join(case.script() for case in self.cases)
         nodes = [guest.Node(cpus, self.mib or int(max(case.mib for case in self.cases)) + 1536),
                  *([guest.Node(0, self.far_mib)] if self.far_mib else [])]
-        tools = programs.iproute2() if guest.SOFT_ROCE in job else []
+        tools = programs.iproute2() if self.iproute2 else []
         return guest.Boot(
             f"bench-{which.replace(' ', '-')}",
             built or kernel.build("bench", which in (STOCK, CONTROL)), nodes, job,

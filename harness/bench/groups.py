@@ -7,9 +7,6 @@ from .cases import WARM_UP, Case, Group
 
 TMPFS = "mount -t tmpfs -o size=90% tmpfs /tmp; cd /tmp\n"
 
-# The first touch of a guest's page is a fault on the host, which takes far longer.
-TOUCH = "teardown populate thp 1152 >/dev/null\n"
-
 # No writeback may run meanwhile.
 EXT4 = guest.DISK + """
     echo 90 >/proc/sys/vm/dirty_ratio
@@ -88,9 +85,10 @@ COUNTED = {
     "taking": Group("Taking memory, its zeroing aside", [
         *(Case("populate", memory) for memory in ("4k", "interleaved", "mlocked", "memfd")),
         Case("fallocate", "memfd"), *pins("pin"), Case("pin-io_uring", "memfd"),
-    ], DRIVERS, 4096, "init_on_alloc=0", guest.VFIO_MACHINE, far_mib=1024, net=True),
+    ], DRIVERS, 4096, "init_on_alloc=0", guest.VFIO_MACHINE, far_mib=1024, net=True,
+        iproute2=True),
     "unpinning": Group("Killed with its memory pinned", pins("kill-pinned"), DRIVERS,
-                       qemu_args=guest.VFIO_MACHINE),
+                       qemu_args=guest.VFIO_MACHINE, iproute2=True),
     "forking": Group("Forking", [
         SMALL_FORK, *FORKS, Case("child-exit", "scattered"), Case("second-fork"),
         Case("fork", "thp"), Case("fork", "thp", folio_kib=64),
@@ -101,13 +99,13 @@ TIMED = {
     "summary": Group("Giving memory back", [
         Case("munmap"), Case("exit", "scattered"), Case("exit", "memfd"),
         Case("munmap", "thp", repeats=3),
-    ], TOUCH + WARM_UP + "teardown exit memfd 80 >/dev/null\n"),
+    ], WARM_UP + "teardown exit memfd 80 >/dev/null\n", backed=True),
     "start-up": Group("Taking memory", [
         Case("populate"), Case("populate", "memfd"), Case("fallocate", "memfd"),
         *(case for case in pins("pin") if case.note != "iommufd"),
         Case("populate", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_hugepages", repeats=3),
     ], DRIVERS + WARM_UP + "teardown exit memfd 80 >/dev/null\n",
-        qemu_args=guest.VFIO_MACHINE, backed=True),
+        qemu_args=guest.VFIO_MACHINE, backed=True, iproute2=True),
     "snapshot": Group("Forking", [*(replace(case, repeats=3) for case in FORKS[:-1]), FORKS[-1]],
                       WARM_UP + "teardown child-exit 4k 160 >/dev/null\n", backed=True),
     "teardown": Group("4 KiB pages", [*FOUR_K, Case("workaround")]),
@@ -137,7 +135,7 @@ TIMED = {
         Case("populate-read", "memfd", 256, setup="export BUSY=1", note="a CPU busy"),
         Case("populate-synchronized", "memfd", 256, note="a CPU busy at weight 10,000",
              setup="export NEIGHBOURS=/sys/fs/cgroup/heavy/cgroup.procs"),
-    ], CGROUPS + TOUCH + WARM_UP + TMPFS + EXT4),
+    ], CGROUPS + WARM_UP + TMPFS + EXT4, backed=True),
     "zeroing": Group("With init_on_free=1", [
         Case("munmap"), Case("munmap", "thp"), Case("shrink-pool", "hugetlb"),
         Case("exit", "hugetlb", setup="echo 512 >/proc/sys/vm/nr_overcommit_hugepages",
@@ -146,9 +144,9 @@ TIMED = {
     "prefault": Group("Populating", [
         *(Case("populate", memory) for memory in ("4k", "thp", "mlocked", "memfd")),
         Case("grow-pool", "hugetlb", repeats=3),
-    ], TOUCH + WARM_UP),
+    ], WARM_UP, backed=True),
     "pin": Group("Long-term pins", [*pins("pin"), *pins("kill-pinned")],
-                 DRIVERS + WARM_UP, qemu_args=guest.VFIO_MACHINE, backed=True),
+                 DRIVERS + WARM_UP, qemu_args=guest.VFIO_MACHINE, backed=True, iproute2=True),
     "hugetlbfs": Group("hugetlbfs", [
         Case("fallocate", "hugetlb", repeats=5), Case("fallocate-1g", "hugetlb", repeats=5),
     ], mib=6144, cmdline="hugepagesz=1G hugepages=1 hugepagesz=2M hugepages=512",

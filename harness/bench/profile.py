@@ -12,8 +12,7 @@ from ..common import LOGS, Failure, output
 
 # A lock is of a kind if any of these functions takes it with interrupts off.
 LOCK_TAKERS = {
-    "zone": {"free_pcppages_bulk", "free_one_page", "free_blocks", "deferred_free_blocks",
-             "init_slices"},
+    "zone": {"free_pcppages_bulk", "free_one_page", "free_blocks", "deferred_order_slice_done"},
     "lruvec": {"folio_lruvec_lock_irqsave"},
     "i_pages": {"filemap_remove_folio", "__shmem_truncate_batched", "erase_folios"},
 }

@@ -102,7 +102,8 @@ GROUPS = [
                 *groups.pins("kill-pinned")[2:]], LARGE),
         *sized([Case("fallocate", "hugetlb"), Case("populate", "hugetlb")], LARGE, repeats=5),
         *sized([Case("fallocate", "memfd"), *groups.pins("pin")], SMALL[0], LARGE),
-    ], groups.DRIVERS, 2048, f"{STEADY} hugepages={LARGE // 2}", guest.VFIO_MACHINE, far_mib=1024),
+    ], groups.DRIVERS, 2048, f"{STEADY} hugepages={LARGE // 2}", guest.VFIO_MACHINE, far_mib=1024,
+        iproute2=True),
     Group("forking", [
         replace(groups.SMALL_FORK, repeats=2),
         *sized([Case("fork"), Case("child-exit")], *SMALL, LARGE),

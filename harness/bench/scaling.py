@@ -15,7 +15,7 @@ CASES = (Case("exit"), Case("exit", "scattered"))
 MEMFD = Case("exit", "memfd")
 MACHINES = [(8, 1), (32, 2), (128, 4)]
 
-# As in mm/parallel/policy.c.
+# As in include/linux/mm_job.h.
 AUTO_NODE_THREADS = {"4k": 8, "scattered": 6}
 
 # Published for real machines. Aaron Lu's threads freed memory 1.85x faster, stuck on a lock.

@@ -17,17 +17,9 @@ SIZES = (20, 40, 60)
 # The emulator counts their clearing by the byte.
 HASHES = " ".join(f"{name}hash_entries=65536" for name in ("d", "i", "m", "mp", "t", "u"))
 WHOLE_BOOT = ("x86_64_start_kernel", "run_init_process")
-# The steps that can have threads, by the function that ends each.
-CUTS = ("page_alloc_init_late", "buffer_init", "memory_dev_init", "cpu_dev_init")
-DEFERRED, BLOCKS = CUTS[1], CUTS[3]
-# What runs under the locks that all of sysfs shares, so threads take turns at it.
-SYSFS_LOCKED = {
-    "kernfs_add_one", "kernfs_link_sibling", "kernfs_name_hash", "kernfs_name_compare", "strlen",
-    "strcmp", "rb_insert_color", "kernfs_activate", "kernfs_activate_one", "rb_next", "rb_first",
-    "kernfs_next_descendant_post", "down_write", "up_write", "idr_alloc_cyclic", "idr_alloc_u32",
-    "idr_get_free", "radix_tree_iter_replace", "__radix_tree_replace", "delete_node",
-    "radix_tree_iter_tag_clear", "node_tag_clear", "_find_next_bit",
-}
+# Deferred init is between these two.
+CUTS = ("page_alloc_init_late", "buffer_init")
+DEFERRED = CUTS[1]
 SYSFS = """
     cd /sys/devices/system
     find memory node/*/memory* | sort | xargs stat -c '%A %N'
@@ -70,15 +62,8 @@ class Booted:
     steps: Sequence[profile.Profile]
     output: str
 
-    def functions(self, *but: str) -> Counter[str]:
-        return sum((one.functions for one in self.steps if one.end not in but), Counter())
-
-    def alone(self) -> Counter[str]:
-        """What no other thread can share."""
-        blocks, = (one.functions for one in self.steps if one.end == BLOCKS)
-        if blocks["run_with_helpers"] + blocks["padata_mt_do_chunk"]:
-            blocks = Counter({name: blocks[name] for name in SYSFS_LOCKED})
-        return self.functions(DEFERRED, BLOCKS) + blocks
+    def functions(self, but: str) -> Counter[str]:
+        return sum((one.functions for one in self.steps if one.end != but), Counter())
 
 
 def count(built: Path, machine: Machine, gib: int) -> Booted:
@@ -114,10 +99,10 @@ def boots(runs: int) -> str:
             raise Failure(f"sysfs shows other memory blocks than on stock, with {machine}")
         return [stock, patched]
 
-    def by_function(machine: Machine, part: str, sizes: Sequence[int] = SIZES
+    def by_function(machine: Machine, but: str, sizes: Sequence[int] = SIZES
                     ) -> list[dict[str, float]]:
-        return [slopes([one.alone() if part == "alone" else one.functions(part) for one in each],
-                       sizes) for each in measure(machine, sizes)]
+        return [slopes([one.functions(but) for one in each], sizes)
+                for each in measure(machine, sizes)]
 
     def total(name: str, found: Sequence[dict[str, float]]) -> list[str]:
         return row(name, *(sum(one.values()) for one in found))
@@ -130,7 +115,7 @@ def boots(runs: int) -> str:
         f"{SIZES[-1]} GiB", ["Part", "stock", "patched", "Fewer"], [
             total("All of it, on 1 CPU", everything),
             total("- but deferred init", by_function(ONE_CPU, DEFERRED)),
-            total("What one CPU does alone, of 16 on 4 nodes", by_function(LARGE, "alone")),
+            total("What one CPU does alone, of 16 on 4 nodes", by_function(LARGE, DEFERRED)),
             *(total(f"All of it, 80% in {name}", by_function(machine, "", SIZES[::2]))
               for name, machine in POOLS.items()),
         ]) + "\n" + table("The first row, by function", ["Function", "stock", "patched"], (

@@ -64,41 +64,22 @@ static void do_random_writes(void)
 	unmap();
 }
 
-static void open_device(void)
+static bool open_device(void)
 {
-	if (!vfio_open(getenv("IOMMUFD")))
-		err(1, "opening the VFIO device whose PCI address is in PADATA_TEST_VFIO");
+	return vfio_open(getenv("IOMMUFD"));
 }
 
-static void pin(void)
+static bool unpin_for_device(void)
 {
-	if (!vfio_pin(mem, size))
-		err(1, "pinning");
+	return vfio_unpin(size);
 }
 
-static void map_and_pin(void)
-{
-	open_device();
-	map();
-	pin();
-}
-
-static void do_kill_pinned(void)
-{
-	time_kill(map_and_pin);
-}
-
-static void do_pin(void)
-{
-	open_device();
-	map();
-	start();
-	pin();
-	stop();
-	if (!vfio_unpin(size))
-		err(1, "unpinning");
-	unmap();
-}
+static const struct pinner device_pinner = {
+	.needs = "the VFIO device whose PCI address is in PADATA_TEST_VFIO",
+	.open = open_device,
+	.pin = vfio_pin,
+	.unpin = unpin_for_device,
+};
 
 static void open_pinner(const struct pinner *pinner)
 {
@@ -124,6 +105,11 @@ static void time_pin_with(const struct pinner *pinner)
 	if (!pinner->unpin())
 		err(1, "unpinning");
 	unmap();
+}
+
+static void do_pin(void)
+{
+	time_pin_with(&device_pinner);
 }
 
 static void do_pin_io_uring(void)
@@ -157,6 +143,17 @@ static void do_kill_pinned_io_uring(void)
 	time_children(1, pin_for_the_ring, kill_and_unpin_the_ring, NULL);
 }
 
+static void pin_for_device(void)
+{
+	open_pinner(&device_pinner);
+	map_and_pin_with(&device_pinner);
+}
+
+static void do_kill_pinned(void)
+{
+	time_kill(pin_for_device);
+}
+
 static void pin_for_rdma(void)
 {
 	open_pinner(&rdma_pinner);
@@ -170,7 +167,7 @@ static void do_kill_pinned_rdma(void)
 
 static void do_small_pin(void)
 {
-	open_device();
+	open_pinner(&device_pinner);
 	map();
 	start();
 	for (int i = 0; i < SMALL_LOOPS; i++) {
