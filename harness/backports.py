@@ -6,6 +6,7 @@ docs/developing.md describes the folder.
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from . import bases, series
@@ -13,6 +14,7 @@ from .common import ROOT, Failure
 from .series import Patch, by_file, git
 
 BACKPORTS = ROOT / "backports"
+HUNK = r"^@@ .*\n(?:[-+ \\].*\n)*"
 
 
 def folder(base: bases.Base) -> Path:
@@ -34,21 +36,41 @@ def applied(diff: str, name: str, text: str) -> str:
         file = Path(scratch, name)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
-        git(Path(scratch), *series.APPLY, stdin=diff, env={"GIT_DIR": "/dev/null"})
+        git(Path(scratch), *series.APPLY, "--allow-empty", stdin=diff, env={"GIT_DIR": "/dev/null"})
         return file.read_text()
+
+
+def first_change(hunk: str) -> str:
+    """A hunk goes by this line of it."""
+    return " ".join(max(re.findall(r"^[-+].*", hunk, re.M), key=lambda line: len(line) > 3).split())
+
+
+def without(diff: str, changes: Sequence[str]) -> str:
+    """One file's diff, less the hunks that go by these lines."""
+    left = re.sub(HUNK, lambda hunk: "" if first_change(hunk[0]) in changes else hunk[0], diff,
+                  flags=re.M)
+    return "".join(part for part in re.split(r"^(?=diff --git )", left, flags=re.M)
+                   if "\n@@ " in part)
 
 
 def adapt(patch: Patch, base: bases.Base) -> None:
     path = patch_path(base, patch)
     note, body = read(path)
-    hunks = by_file(patch.hunks) | by_file(body)
-    patch.adds |= series.added(path, body, folder(base))
-    for name in re.findall(r"^Without: (.*)", body, re.M):
-        hunks.pop(name, None)
-        patch.adds.pop(name, None)
-    for name in patch.adds.keys() & hunks.keys():
+    hunks = by_file(patch.hunks)
+    for name, change in re.findall(r"^Without: (\S+) ?(.*)", body, re.M):
+        left = without(hunks.get(name, ""), [change]) if change else ""
+        if left == hunks.get(name, "") and patch.adds.pop(name, None) is None:
+            raise Failure(f"{path} leaves out what the patch does not have: {name} {change}")
+        hunks[name] = left
+
+    patch.adds |= {name: (folder(base) / name).read_text() for name in patch.adds
+                   if (folder(base) / name).exists()} | series.added(path, body, folder(base))
+    for name, diff in by_file(body).items():
+        if name not in patch.adds:
+            hunks[name] = hunks.get(name, "") + diff
+            continue
         try:
-            patch.adds[name] = applied(hunks.pop(name), name, patch.adds[name])
+            patch.adds[name] = applied(diff, name, patch.adds[name])
         except Failure as failure:
             raise Failure(f"{path} no longer fits {name}:\n{failure}") from None
     patch.hunks = "".join(hunks.values())
@@ -71,23 +93,37 @@ def load(base: bases.Base = bases.CURRENT) -> list[Patch]:
     return patches
 
 
+def refit(tree: Path, rev: str, name: str, theirs: str) -> tuple[list[str], str]:
+    """The hunks of the newer base that do not help a commit, and what it does beyond the rest."""
+    before, after = (git(tree, "show", f"{at}:{name}") for at in (f"{rev}^", rev))
+
+    def beyond(left_out: Sequence[str]) -> str:
+        return series.file_diff(name, applied(without(theirs, left_out), name, before), after)
+
+    changes = list(dict.fromkeys(map(first_change, re.findall(HUNK, theirs, re.M))))
+    with suppress(Failure):
+        if not beyond([]):
+            return [], ""
+
+    useless = changes
+    for change in changes:
+        fewer = [one for one in useless if one != change]
+        with suppress(Failure):
+            useless = min(useless, fewer, key=lambda left_out: len(beyond(left_out)))
+    whole = useless and useless == changes
+    return [name] if whole else [f"{name} {change}" for change in useless], beyond(useless)
+
+
 def differences(tree: Path, rev: str, newer: Patch, patch: Patch, whole: Sequence[str]) -> str:
     """What a commit has to store, as the newer base's patch would not give the same."""
     theirs, ours = by_file(newer.hunks), by_file(patch.hunks)
-
-    def same(name: str) -> bool:
-        if theirs.get(name) == ours[name]:
-            return True
-        try:
-            before, after = (git(tree, "show", f"{at}:{name}") for at in (f"{rev}^", rev))
-            return name in theirs and applied(theirs[name], name, before) == after
-        except Failure:
-            return False
-
+    refitted = [refit(tree, rev, name, theirs.get(name, "")) for name in ours
+                if ours[name] != theirs.get(name)]
     return "".join([
-        *(f"Adds: {name}\n" for name in whole),
+        *(f"Adds: {name}\n" for name in whole if name not in newer.adds),
         *(f"Without: {name}\n" for name in theirs | newer.adds if name not in ours | patch.adds),
-        *(diff for name, diff in ours.items() if not same(name)),
+        *(f"Without: {hunk}\n" for useless, _ in refitted for hunk in useless),
+        *(diff for _, diff in refitted),
         *(series.file_diff(name, newer.adds[name], text) for name, text in patch.adds.items()
           if name not in whole)])
 

@@ -31,7 +31,8 @@ AUTHOR = {
 }
 COMMITTER = {key.replace("AUTHOR", "COMMITTER"): value for key, value in AUTHOR.items()}
 # The outermost line of a hunk's context can differ with the release and the other series.
-APPLY = ("apply", "-C2", "--whitespace=nowarn")
+CONTEXT = 2
+APPLY = ("apply", f"-C{CONTEXT}", "--whitespace=nowarn")
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -92,8 +93,11 @@ def added(path: Path, body: str, folder: Path) -> dict[str, str]:
 
 
 def by_file(diff: str) -> dict[str, str]:
-    return {found[1]: found[0] for found in
-            re.finditer(r"^diff --git a/(\S+) .*?(?=^diff --git |\Z)", diff, re.M | re.S)}
+    """A backport can have several parts for one file, which apply one after the other."""
+    found: dict[str, str] = {}
+    for one in re.finditer(r"^diff --git a/(\S+) .*?(?=^diff --git |\Z)", diff, re.M | re.S):
+        found[one[1]] = found.get(one[1], "") + one[0]
+    return found
 
 
 def file_diff(name: str, before: str | None, after: str) -> str:
@@ -106,7 +110,7 @@ def file_diff(name: str, before: str | None, after: str) -> str:
         header += f"new file mode 100{755 if after.startswith('#!') else 644}\n"
     return "" if before == after else header + "".join(difflib.unified_diff(
         lines(before or ""), lines(after), "/dev/null" if before is None else f"a/{name}",
-        f"b/{name}"))
+        f"b/{name}", n=CONTEXT))
 
 
 def load() -> list[Patch]:

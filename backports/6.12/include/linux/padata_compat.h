@@ -38,6 +38,9 @@
 
 #define HK_TYPE_KERNEL_NOISE		HK_TYPE_TICK
 #define system_dfl_wq			system_unbound_wq
+
+/* KUnit does not give a generator of parameters the test here. */
+#define edge_gen_params(test, ...)	edge_gen_params(__VA_ARGS__)
 #define kthread_run_worker		kthread_create_worker
 #define cpumask_next_wrap(cpu, cpus)	find_next_bit_wrap(cpumask_bits(cpus), nr_cpu_ids, (cpu) + 1)
 #define hrtimer_setup(timer, fn, clock, mode) \

@@ -11,7 +11,7 @@
 
 static bool zeroes_on_free(void)
 {
-	char line[BUF_SIZE];
+	char line[BUFSIZ];
 
 	must(read_text("/proc/cmdline", line, sizeof(line)) > 0, "/proc/cmdline");
 	return strstr(line, "init_on_free=1");
