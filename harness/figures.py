@@ -27,8 +27,8 @@ def row(name: str, case: str) -> str:
 
 def paragraphs(lines: re.Match[str]) -> str:
     parts = [f"From stock Linux {bases.NEWEST.version} to all the series, in QEMU's emulator:"]
-    for name, cases in groupby(re.findall(LINE, lines[0], re.M), key=lambda line: line[0]):
-        rows = [row(*line) for line in cases]
+    for name, cases in groupby(re.finditer(LINE, lines[0], re.M), key=lambda line: line[1]):
+        rows = [row(name, line[2]) for line in cases]
         title = published(name).strip().partition("\n")[0]
         parts.append("\n".join([textwrap.fill(title, WIDTH), *rows]))
     return "\n\n".join(parts) + "\n"

@@ -5,7 +5,7 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
-from . import download, guest, kernel, programs
+from . import download, guest, kernel
 from .bench.cases import CONTROL, PATCHED, STOCK
 from .bench.main import publish
 from .common import BUILD, ROOT, make, output, positive_option, selected, step
