@@ -39,6 +39,12 @@ def files(*patterns: str) -> list[str]:
     return [name for name in names if (ROOT / name).exists()]
 
 
+def is_about_context(report: str) -> bool:
+    """Upstream's own lines stay as they are, even below one that a patch has changed."""
+    place = re.match(r"(.+\.patch):([1-9]\d*): ", report)
+    return bool(place and Path(place[1]).read_text().split("\n")[int(place[2]) - 1][:1] == " ")
+
+
 def checkpatch() -> None:
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
                "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
@@ -52,7 +58,8 @@ def checkpatch() -> None:
         reports = re.findall(r"^.*: (?:CHECK|WARNING|ERROR):.*", str(failure), re.M)
         if not reports:
             raise
-        if left := [report for report in reports if not re.search("|".join(EXCUSED), report)]:
+        if left := [report for report in reports if not re.search("|".join(EXCUSED), report)
+                    and not ("_ALIGNMENT" in report and is_about_context(report))]:
             raise Failure("\n".join(left)) from None
     # These are programs for user space, which has other names, functions and types.
     output([*command, "--ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,AVOID_EXTERNS,ARRAY_SIZE",

@@ -11,6 +11,7 @@
 #include <linux/mm_parallel.h>
 #include <linux/vm_event_item.h>
 
+struct ctl_table;
 struct padata_mt_job;
 
 /* About as many threads as it takes to use up the memory bandwidth of a node. */
@@ -27,7 +28,7 @@ enum mm_job_kind {
  * struct mm_job_type - what all jobs of a kind share
  * @min_work: The work that is worth two threads.
  * @threads: The most threads of a job, or 0 for NODE_THREADS on each node.
- * @sysctl: The name of @threads in /proc/sys/vm/.
+ * @sysctl: The file for @threads in /proc/sys/vm/.
  * @debugfs: The name of @min_work in debugfs, where tests lower it.
  * @parallel: Counts the jobs in which more than one thread did work.
  * @off: Those for which threads were turned off.
@@ -37,7 +38,7 @@ enum mm_job_kind {
 struct mm_job_type {
 	unsigned long min_work;
 	unsigned int threads;
-	const char *sysctl;
+	const struct ctl_table *sysctl;
 	const char *debugfs;
 	enum vm_event_item parallel;
 	enum vm_event_item off;

@@ -24,13 +24,14 @@ static inline unsigned long online_fresh_blocks(unsigned long pfn, unsigned long
 #endif
 
 /* Does whole blocks, in any thread and in any order. */
-typedef int blocks_fn(unsigned long pfn, unsigned long end_pfn, void *unused);
+typedef int blocks_fn_t(unsigned long pfn, unsigned long end_pfn, void *unused);
 
 #ifdef CONFIG_PARALLEL_FRESH_BLOCKS
-void for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn *fn);
-void for_onlined_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn *fn);
+void for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn_t *fn);
+void for_onlined_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn_t *fn);
 #else
-static __always_inline void for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn *fn)
+static __always_inline
+void for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn_t *fn)
 {
 	fn(pfn, pfn + nr_pages, NULL);
 }

@@ -49,7 +49,8 @@ pgoff_t __shmem_populate_more(struct shmem_populate *pop, pgoff_t index);
  */
 static inline pgoff_t shmem_populate_more(struct shmem_populate *pop, pgoff_t index)
 {
-	if (!IS_ENABLED(CONFIG_BATCHED_SHMEM_ALLOC) || index <= pop->not_before || index >= pop->end)
+	if (!IS_ENABLED(CONFIG_BATCHED_SHMEM_ALLOC) || index <= pop->not_before ||
+	    index >= pop->end)
 		return index;
 
 	return __shmem_populate_more(pop, index);

@@ -134,7 +134,7 @@ struct unpin_batch *unpin_batch_begin(unsigned long nr_pages, bool make_dirty)
 
 	batch = kvmalloc(struct_size(batch, ranges, max_ranges), GFP_NOWAIT);
 	if (batch)
-		*batch = (struct unpin_batch) { .make_dirty = make_dirty, .max_ranges = max_ranges };
+		*batch = (typeof(*batch)) { .make_dirty = make_dirty, .max_ranges = max_ranges };
 
 	return batch;
 }

@@ -10,26 +10,32 @@
 
 #include "../internal.h"
 
-#define TYPE(KIND, name, floor) [MM_JOB_##KIND] = {	\
-	.min_work	= floor,			\
-	.sysctl		= name "_threads",		\
-	.debugfs	= name "_min_pages",		\
-	.parallel	= KIND##_PARALLEL,		\
-	.off		= KIND##_SERIAL_OFF,		\
-	.sparse		= KIND##_SERIAL_SPARSE,		\
-	.alone		= KIND##_SERIAL_ALONE,		\
+#define TYPE(KIND, name, floor) {					\
+	.min_work	= floor,					\
+	.sysctl		= &(const struct ctl_table) {			\
+		.procname	= #name "_threads",			\
+		.data		= &mm_job_types[MM_JOB_##KIND].threads,	\
+		.maxlen		= sizeof(unsigned int),			\
+		.mode		= 0644,					\
+		.proc_handler	= padata_mt_proc_threads,		\
+	},								\
+	.debugfs	= #name "_min_pages",				\
+	.parallel	= KIND##_PARALLEL,				\
+	.off		= KIND##_SERIAL_OFF,				\
+	.sparse		= KIND##_SERIAL_SPARSE,				\
+	.alone		= KIND##_SERIAL_ALONE,				\
 }
 
 /* Each floor takes some twenty times as long as starting a helper. */
 struct mm_job_type mm_job_types[NR_MM_JOB_KINDS] __read_mostly = {
 #ifdef CONFIG_PARALLEL_UNMAP
-	TYPE(UNMAP, "unmap", 16384),
+	[MM_JOB_UNMAP] = TYPE(UNMAP, unmap, 16384),
 #endif
 #ifdef CONFIG_PARALLEL_POPULATE
-	TYPE(POPULATE, "populate", SZ_16M >> PAGE_SHIFT),
+	[MM_JOB_POPULATE] = TYPE(POPULATE, populate, SZ_16M >> PAGE_SHIFT),
 #endif
 #ifdef CONFIG_PARALLEL_FORK
-	TYPE(FORK, "fork", 32768),
+	[MM_JOB_FORK] = TYPE(FORK, fork, 32768),
 #endif
 };
 
@@ -70,22 +76,13 @@ void mm_job_count(const struct padata_mt_job *job, enum mm_job_kind kind)
 
 static int __init mm_job_controls_init(void)
 {
-	static struct ctl_table sysctls[NR_MM_JOB_KINDS];
-
 	for (int kind = 0; kind < NR_MM_JOB_KINDS; kind++) {
 		struct mm_job_type *type = &mm_job_types[kind];
 
 		if (!mm_job_is_built(kind))
 			continue;
 
-		sysctls[kind] = (struct ctl_table) {
-			.procname	= type->sysctl,
-			.data		= &type->threads,
-			.maxlen		= sizeof(type->threads),
-			.mode		= 0644,
-			.proc_handler	= padata_mt_proc_threads,
-		};
-		__register_sysctl_init("vm", &sysctls[kind], type->sysctl, 1);
+		__register_sysctl_init("vm", type->sysctl, type->sysctl->procname, 1);
 		debugfs_create_ulong(type->debugfs, 0600, NULL, &type->min_work);
 	}
 

@@ -17,7 +17,7 @@ static int blocks_node(unsigned long pfn, void *zone)
 }
 
 static struct padata_mt_job blocks_job(const char *kind, unsigned long pfn, unsigned long nr_pages,
-				       blocks_fn *fn)
+				       blocks_fn_t *fn)
 {
 	return (struct padata_mt_job) {
 		.kind		= kind,
@@ -30,7 +30,7 @@ static struct padata_mt_job blocks_job(const char *kind, unsigned long pfn, unsi
 	};
 }
 
-void __init for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn *fn)
+void __init for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn_t *fn)
 {
 	struct padata_mt_job job = blocks_job("cma", pfn, nr_pages, fn);
 
@@ -40,7 +40,7 @@ void __init for_cma_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn 
 }
 
 /* The caller holds the locks of CPU and memory hotplug, which helpers never take. */
-void for_onlined_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn *fn)
+void for_onlined_blocks(unsigned long pfn, unsigned long nr_pages, blocks_fn_t *fn)
 {
 	struct padata_mt_job job = blocks_job("online_free", pfn, nr_pages, fn);
 	unsigned long work = nr_pages / STRUCT_PAGES_PER_WORK;

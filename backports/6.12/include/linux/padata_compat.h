@@ -12,9 +12,8 @@
 #define SYSCTL_USER_TO_KERN(dir)	(dir)
 
 /* The table is only read. */
-#undef register_sysctl_init
-#define register_sysctl_init(path, table) \
-	__register_sysctl_init(path, (struct ctl_table *)(table), #table, ARRAY_SIZE(table))
+#define __register_sysctl_init(path, table, ...) \
+	__register_sysctl_init(path, (struct ctl_table *)(table), __VA_ARGS__)
 
 #ifndef kvmalloc_objs
 #define kvmalloc_objs(obj, nr, gfp)	kvmalloc_array(nr, sizeof(obj), gfp)
