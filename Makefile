@@ -9,13 +9,15 @@ override ONLY := $(value ONLY)
 override CONFIG := $(value CONFIG)
 override SERIES := $(value SERIES)
 override WITHOUT := $(value WITHOUT)
+override STRICT := $(value STRICT)
+override ACCEPT := $(value ACCEPT)
 override BASE := $(value BASE)
-export BASE KERNEL ONLY CONFIG SERIES WITHOUT ARCH ACCEL RUNS SEED DURATION
+export BASE KERNEL ONLY CONFIG SERIES WITHOUT STRICT ACCEPT ARCH ACCEL RUNS SEED DURATION
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 TARGETS := demo check test bench workloads teardown deb rpm stress upstream-tests lint \
-	portability patches apply tree save discard
+	portability patches apply unapply follow tree save discard
 .PHONY: help clean $(TARGETS)
 
 help: ## List the targets
@@ -24,7 +26,9 @@ help: ## List the targets
 	@echo 'BASE=6.12    work on this kernel line: 7.3, which is the default, 6.18 or 6.12'
 	@echo 'KERNEL=path  a kernel tree or tarball to use instead of downloading one'
 	@echo 'SERIES=name  apply only these series, and those that they need'
-	@echo 'WITHOUT=opt  leave out a fast path whose upstream original has changed'
+	@echo 'WITHOUT=opt  leave a fast path off'
+	@echo 'STRICT=1     fail if part of the series does not fit the kernel, and do not leave it out'
+	@echo 'ACCEPT=func  for make follow: the changed originals that you have read'
 	@echo 'CONFIG=path  the kernel config for make deb or make rpm, such as one in /boot'
 	@echo 'ARCH=arm64   cross-build for make test, teardown, deb or rpm; arm64-64k has 64 KiB pages'
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
@@ -46,7 +50,9 @@ upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stock and p
 lint: ## Run the static checks
 portability: ## Check other configs and compilers, every commit, and installing
 patches: ## Write the series to build/patches/
-apply: ## Apply the series to the tree in KERNEL=
+apply: ## Apply the series to the tree in KERNEL=, or upgrade it there
+unapply: ## Take it off that tree
+follow: ## Move a base to the later release in KERNEL=
 tree: ## Assemble the patched tree in build/patched/linux/
 save: ## Save commits made in that tree back to this repository
 discard: ## Throw away unsaved work in that tree

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Callable
 
-from . import apply, arch, deb, demo, export, guest, kernel, lint, portability, programs, qemu
-from . import rpm, stress, tree, upstream, workloads
+from . import apply, arch, deb, demo, export, follow, guest, kernel, lint, portability, programs
+from . import qemu, rpm, stress, tree, upstream, workloads
 from .bench.main import main as bench
 from .common import ROOT, Failure, step
 
@@ -44,6 +44,8 @@ TARGETS: dict[str, Callable[[], object]] = {
     "portability": portability.main,
     "patches": export.main,
     "apply": apply.main,
+    "unapply": apply.take_off,
+    "follow": follow.main,
     "tree": tree.patched,
     "save": tree.save,
     "discard": tree.discard,
@@ -52,7 +54,7 @@ CROSS_BUILT = ("test", "teardown", "deb", "rpm", "portability")
 
 
 def check_arch(target: str) -> None:
-    if target in ("patches", "apply", "tree", "save", "discard"):
+    if target in ("patches", "apply", "unapply", "follow", "tree", "save", "discard"):
         # Kernel developers export it, and these work for every architecture.
         os.environ.pop("ARCH", None)
     elif arch.current() != arch.X86_64 and target not in CROSS_BUILT:

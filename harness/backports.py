@@ -15,6 +15,8 @@ from .series import Patch, by_file, git
 
 BACKPORTS = ROOT / "backports"
 HUNK = r"^@@ .*\n(?:[-+ \\].*\n)*"
+# Starts what a patch needs only for the releases before that one.
+BEFORE = r"^Before (\d+\.\d+\.\d+):\n"
 
 
 def folder(base: bases.Base) -> Path:
@@ -26,9 +28,21 @@ def patch_path(base: bases.Base, patch: Patch) -> Path:
     return folder(base) / "patches" / patch.name.partition("-")[2]
 
 
-def read(path: Path) -> tuple[str, str]:
-    """The message that says how the patch differs, and what differs."""
-    return series.split(path) if path.exists() else ("", "")
+def read(path: Path) -> tuple[str, str, dict[str, str]]:
+    """The message that says how the patch differs, what differs, and what does before a release."""
+    note, body = series.split(path) if path.exists() else ("", "")
+    body, *rest = re.split(BEFORE, body, flags=re.M)
+    return note, body, dict(zip(rest[::2], rest[1::2]))
+
+
+def write(path: Path, note: str, body: str, before: dict[str, str]) -> None:
+    body += "".join(f"Before {version}:\n{before[version]}"
+                    for version in sorted(before, key=bases.release, reverse=True))
+    if body:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{note}\n---\n{body}".lstrip())
+    else:
+        path.unlink(missing_ok=True)
 
 
 def applied(diff: str, name: str, text: str) -> str:
@@ -36,7 +50,7 @@ def applied(diff: str, name: str, text: str) -> str:
         file = Path(scratch, name)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
-        git(Path(scratch), *series.APPLY, "--allow-empty", stdin=diff, env={"GIT_DIR": "/dev/null"})
+        series.apply_to(Path(scratch), diff)
         return file.read_text()
 
 
@@ -53,9 +67,8 @@ def without(diff: str, changes: Sequence[str]) -> str:
                    if "\n@@ " in part)
 
 
-def adapt(patch: Patch, base: bases.Base) -> None:
+def edit(patch: Patch, base: bases.Base, body: str) -> None:
     path = patch_path(base, patch)
-    note, body = read(path)
     hunks = by_file(patch.hunks)
     for name, change in re.findall(r"^Without: (\S+) ?(.*)", body, re.M):
         left = without(hunks.get(name, ""), [change]) if change else ""
@@ -63,8 +76,7 @@ def adapt(patch: Patch, base: bases.Base) -> None:
             raise Failure(f"{path} leaves out what the patch does not have: {name} {change}")
         hunks[name] = left
 
-    patch.adds |= {name: (folder(base) / name).read_text() for name in patch.adds
-                   if (folder(base) / name).exists()} | series.added(path, body, folder(base))
+    patch.adds |= series.added(path, body, folder(base))
     for name, diff in by_file(body).items():
         if name not in patch.adds:
             hunks[name] = hunks.get(name, "") + diff
@@ -75,6 +87,13 @@ def adapt(patch: Patch, base: bases.Base) -> None:
             raise Failure(f"{path} no longer fits {name}:\n{failure}") from None
     patch.hunks = "".join(hunks.values())
 
+
+def adapt(patch: Patch, base: bases.Base) -> None:
+    note, body, _ = read(patch_path(base, patch))
+    patch.adds |= {name: (folder(base) / name).read_text() for name in patch.adds
+                   if (folder(base) / name).exists()}
+    edit(patch, base, body)
+
     # Where the stable trees have theirs: before the trailers.
     if note:
         text, _, trailers = patch.message.rpartition("\n\n")
@@ -82,7 +101,8 @@ def adapt(patch: Patch, base: bases.Base) -> None:
         patch.message = f"{text}\n\n{note}\n\n{trailers}"
 
 
-def load(base: bases.Base = bases.CURRENT) -> list[Patch]:
+def load(base: bases.Base = bases.CURRENT, version: str = "") -> list[Patch]:
+    """For one release of a base, or for the latest."""
     patches = series.load()
     for older in bases.OLDER[:bases.ALL.index(base)]:
         if unused := set(folder(older).glob("patches/*")) - {
@@ -90,6 +110,11 @@ def load(base: bases.Base = bases.CURRENT) -> list[Patch]:
             raise Failure(f"{min(unused)} is for no patch of the series; rename or delete it")
         for patch in patches:
             adapt(patch, older)
+
+    for patch in patches if version else ():
+        for first, body in read(patch_path(base, patch))[2].items():
+            if bases.release(version) < bases.release(first):
+                edit(patch, base, body)
     return patches
 
 
@@ -128,26 +153,31 @@ def differences(tree: Path, rev: str, newer: Patch, patch: Patch, whole: Sequenc
           if name not in whole)])
 
 
-def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+def revs(tree: Path, *span: str) -> list[str]:
+    return [rev for some in series.commits(tree, *span).values() for rev in some]
 
 
-def save(tree: Path, base: bases.Base) -> None:
+def save(tree: Path, base: bases.Base, stock: str = "base") -> None:
     """Store how the commits of an assembled tree differ from those of the next newer base."""
-    newer, saved = load(bases.ALL[bases.ALL.index(base) - 1]), series.from_commits(tree)
+    newer, saved = load(bases.ALL[bases.ALL.index(base) - 1]), series.from_commits(tree, stock)
     if [one.path for one in newer] != [one.path for one in saved]:
         raise Failure("a backport has the same commits as the newest base; "
                       f"add, move or rename those with BASE={bases.NEWEST.name}")
 
-    revs = [rev for revs in series.commits(tree).values() for rev in revs]
-    for rev, theirs, ours in zip(revs, newer, saved):
+    for rev, theirs, ours in zip(revs(tree, stock), newer, saved):
         whole = [name for name in ours.adds
                  if name not in theirs.adds or (folder(base) / name).exists()]
         for name in whole:
-            write(folder(base) / name, ours.adds[name])
-        path = patch_path(base, ours)
-        if body := differences(tree, rev, theirs, ours, whole):
-            write(path, f"{read(path)[0]}\n---\n{body}".lstrip())
-        else:
-            path.unlink(missing_ok=True)
+            (folder(base) / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder(base) / name).write_text(ours.adds[name])
+        note, _, before = read(path := patch_path(base, ours))
+        write(path, note, differences(tree, rev, theirs, ours, whole), before)
+
+
+def save_older(tree: Path, version: str, *span: str) -> None:
+    """The series is now for this release. Let those before it keep the commits in the span."""
+    latest = {patch.path: patch for patch in load()}
+    for rev, ours in zip(revs(tree, *span), series.from_commits(tree, *span)):
+        note, body, before = read(path := patch_path(bases.CURRENT, ours))
+        if ours.path in latest and (old := differences(tree, rev, latest[ours.path], ours, [])):
+            write(path, note, body, before | {version: old})

@@ -1,17 +1,27 @@
-"""The kernel lines that the series is for, and the one that BASE= asks for."""
+"""The kernel lines that the series is for, and the one that BASE= or KERNEL= asks for."""
 
 import configparser
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+PINS_FILE = Path(__file__).with_name("base.ini")
 PINS = configparser.ConfigParser(interpolation=configparser.ExtendedInterpolation())
-PINS.read(Path(__file__).with_name("base.ini"))
+PINS.read(PINS_FILE)
 
 
 def release(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
+
+
+def version_in(tree: Path) -> str:
+    """That of a kernel's source, or nothing if it is not one."""
+    makefile = tree / "Makefile"
+    text = makefile.read_text(errors="replace") if makefile.is_file() else ""
+    found = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)$", text, re.M)
+    return ".".join(found.groups()) if found else ""
 
 
 @dataclass(frozen=True)
@@ -52,4 +62,13 @@ def asked_for() -> Base | None:
     return None
 
 
-CURRENT = asked_for() or NEWEST
+def implied() -> Base | None:
+    """By the tree in KERNEL=, or by the name of the tarball."""
+    if not os.environ.get("KERNEL"):
+        return None
+    path = Path(os.path.expanduser(os.environ["KERNEL"]))
+    line = re.search(r"\d+\.\d+", version_in(path) or path.name)
+    return next((base for base in ALL if line and base.name == line[0]), None)
+
+
+CURRENT = asked_for() or implied() or NEWEST

@@ -10,9 +10,9 @@ boot=(busybox-static cpio iproute2 "${rdma[@]}")
 deb=(build-essential debhelper kmod libdw-dev libssl-dev rsync pahole zstd uuid-dev cpio "${rdma[@]}")
 
 case $1 in
-apply) ;;
+apply | unapply) ;;
 teardown) packages+=(gcc libc6-dev "${rdma[@]}") ;;
-patches | tree | save | discard) packages+=("${source[@]}") ;;
+patches | follow | tree | save | discard) packages+=("${source[@]}") ;;
 lint) packages+=("${source[@]}" "${build[@]}" shellcheck mypy flake8 pkgconf python3-ply python3-git) ;;
 deb) packages+=("${source[@]}" "${build[@]}" "${deb[@]}") ;;
 rpm) packages+=("${source[@]}" "${build[@]}" "${deb[@]}" rpm) ;;

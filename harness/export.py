@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import backports, bases, figures, series, source, tree
+from . import figures, fit, series, source, tree
 from .common import BUILD, step
 from .series import Patch, git
 
 
-def patches_for(base: bases.Base = bases.CURRENT) -> list[Patch]:
+def every_patch() -> list[Patch]:
     """With their figures."""
-    return [replace(patch, message=figures.filled(patch.message)) for patch in backports.load(base)]
+    return tree.fitted(tree.patched(), "base", figures.filled_in(tree.patches())).patches
 
 
 def touched_files(patches: Sequence[Patch]) -> str:
@@ -28,8 +28,9 @@ def touched_files(patches: Sequence[Patch]) -> str:
     return git(tree.PATCHED, "commit-tree", "-m", "base", files).strip()
 
 
-def write(target: Path, parent: str, patches: Sequence[Patch], cover: series.Series) -> None:
-    git(tree.PATCHED, "format-patch", "--zero-commit", "--no-signature", "--cover-letter",
+def write(target: Path, parent: str, patches: Sequence[Patch], cover: series.Series,
+          *options: str) -> None:
+    git(tree.PATCHED, "format-patch", "--zero-commit", "--no-signature", "--cover-letter", *options,
         "--full-index", "-o", target, f"{parent}..{series.commit(tree.PATCHED, parent, patches)}")
     template = target / "0000-cover-letter.patch"
     text = template.read_text().replace("*** SUBJECT HERE ***", cover.subject)
@@ -37,12 +38,13 @@ def write(target: Path, parent: str, patches: Sequence[Patch], cover: series.Ser
     # Its date is the only thing in the series that depends on the clock.
     text = re.sub(r"^Date: .*\n", "", text, count=1, flags=re.M)
     (target / series.COVER).write_text(
-        text.replace("*** BLURB HERE ***\n", figures.filled(cover.text)))
+        text.replace("*** BLURB HERE ***\n",
+                     f"{figures.filled(cover.text)}\nThis is version {series.VERSION}.\n"))
 
 
 def whole(target: Path) -> Path:
     """Write all the patches in a row, for git am."""
-    patches = series.part(patches_for(), series.every())
+    patches = series.part(every_patch(), series.every())
     shutil.rmtree(target, ignore_errors=True)
     write(target, touched_files(patches), patches, series.cover(series.PATCHES / series.COVER))
     return target
@@ -51,15 +53,17 @@ def whole(target: Path) -> Path:
 def main(target: Path = BUILD / "patches") -> Path:
     """Also write each series in a folder, as it applies on only those that it needs."""
     whole(target)
-    patches = patches_for()
-    stock = touched_files(patches)
+    patches = every_patch()
+    stock, version = touched_files(patches), source.version_of(tree.PATCHED)
     for one in series.every():
-        needs = series.with_needs(one.needs)
+        # The guard's hashes are those of functions with all their hunks.
+        needs = series.every()[:-1] if one.name == fit.GUARD else series.with_needs(one.needs)
         listed = "".join(f"  {other.subject}\n" for other in needs)
-        text = f"{one.text}\nThis series applies to Linux {source.VERSION}" + (
+        text = f"{one.text}\nThis series applies to Linux {version}" + (
             f" on top of these, in this order:\n\n{listed}" if needs else ", and needs no other.\n")
+        # A third line of context could be one that another series adds.
         write(target / one.folder, series.commit(tree.PATCHED, stock, series.part(patches, needs)),
-              series.part(patches, [one]), replace(one, text=text))
+              series.part(patches, [one]), replace(one, text=text), f"-U{series.CONTEXT}")
     step(f"Wrote {len(list(target.glob('*.patch')))} patches to {target}, and the same as "
          f"{len(series.every())} series in its folders")
     return target

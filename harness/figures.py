@@ -2,10 +2,13 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from . import bases
 from .common import Failure
+from .series import Patch
 from .report import PAGE, published
 
 LINE = r"^Figure: ([\w-]+): (.*)\n"
@@ -36,3 +39,7 @@ def paragraphs(lines: re.Match[str]) -> str:
 
 def filled(text: str) -> str:
     return re.sub(f"(?:{LINE})+", paragraphs, text, flags=re.M)
+
+
+def filled_in(patches: Sequence[Patch]) -> list[Patch]:
+    return [replace(patch, message=filled(patch.message)) for patch in patches]

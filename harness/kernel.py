@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from . import arch, backports, bases, tree, twins
+from . import arch, backports, bases, tree
 from .common import ROOT, Failure, logged
 from .series import git
 
@@ -52,16 +52,15 @@ def config_text(wanted: dict[str, str]) -> str:
 
 def check_accepted(out: Path, wanted: dict[str, str]) -> None:
     actual = options((out / ".config").read_text())
-    # What depends on an option in WITHOUT= goes with it.
+    # What has been left out of the tree is in no config, and nor is what depends on it.
     lost = [name for name, value in wanted.items() if actual.get(name, "n") != value
-            and (name in actual or not twins.left_out())]
+            and (name in actual or not tree.left_out())]
     if lost:
         raise Failure(f"Kconfig did not accept {', '.join(lost)}; see {out}/.config")
 
 
 def series_options() -> dict[str, str]:
-    wanted = options((ROOT / "kernel/configs/padata.config").read_text())
-    return wanted | {f"CONFIG_{name}": "n" for name in twins.left_out()}
+    return options((ROOT / "kernel/configs/padata.config").read_text())
 
 
 def fragments(src: Path, config: str) -> dict[str, str]:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from . import arch, backports, bases, install_check, kernel, lint, package_check, programs
-from . import series, tree
+from . import arch, backports, bases, fit, install_check, kernel, lint, package_check
+from . import programs, series, tree
 from .common import BUILD, Failure, logged, on_base, selected, step
 from .series import git
 
@@ -24,8 +24,6 @@ USUAL = ("BLOCK SWAP CGROUPS MEMCG CGROUP_SCHED FAIR_GROUP_SCHED CFS_BANDWIDTH C
 DEVICES = ("SPARSEMEM_VMEMMAP MEMORY_HOTPLUG MEMORY_HOTREMOVE ZONE_DEVICE IOMMU_SUPPORT IOMMUFD "
            "VFIO VFIO_GROUP VFIO_CONTAINER VFIO_IOMMU_TYPE1 CMA PAGE_EXTENSION ")
 WITH_DEVICES = "BATCHED_MEMMAP_INIT "
-
-NOT_BUILT = ("Documentation", "MAINTAINERS", "tools")
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,8 @@ def revisions(*paths: str) -> Iterator[str]:
         if chain != patches[:len(chain)]:
             chains.append(chain)
     for chain in chains:
-        tip = series.commit(tree.patched(), "base", chain)
+        done = tree.fitted(tree.patched(), "base", chain)
+        tip = series.commit(tree.PATCHED, "base", done.patches)
         yield from git(tree.PATCHED, "rev-list", "--reverse", f"base..{tip}", "--", *paths).split()
 
 
@@ -95,7 +94,7 @@ def every_commit() -> None:
     last_passed = False
     for rev in revisions():
         entries = git(tree.PATCHED, "ls-tree", rev).splitlines()
-        built = [line for line in entries if line.split()[-1] not in NOT_BUILT]
+        built = [line for line in entries if line.split()[-1] not in fit.NOT_BUILT]
         mark = passed / hashlib.sha1("".join([options, *built]).encode()).hexdigest()
         if mark.exists():
             continue

@@ -7,12 +7,14 @@ not repeat our own files: an "Adds:" line stands for each one that it brings.
 import difflib
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from .common import ROOT, Failure, output
 
+VERSION = (ROOT / "VERSION").read_text().strip()
 PATCHES = ROOT / "patches"
 COVER = "cover-letter.txt"
 # The stack of series that every other needs, and that is always applied.
@@ -22,6 +24,8 @@ LISTS = ("Kconfig", "Makefile")
 
 # In the assembled tree, an empty commit with this subject and a folder's name starts a series.
 DIVIDER = "series: "
+# The subject of the one commit that is generated for each tree, and never stored.
+RECORD = "padata: record how the series was fitted to this tree"
 
 # Fixed, so that the same inputs give the same commits.
 AUTHOR = {
@@ -41,6 +45,23 @@ def git(tree: Path, *args: str | Path, stdin: str = "",
     """Run git in one of our own trees, unaffected by the user's settings."""
     return output(["git", *args], cwd=tree, stdin=stdin,
                   env={**NO_USER_CONFIG, **AUTHOR, **COMMITTER, **(env or {})})
+
+
+def apply_to(files: Path, diff: str, *options: str) -> None:
+    """All of it or nothing. Inside a repository, git would take the paths to be that one's."""
+    git(files, *APPLY, "--allow-empty", *options, stdin=diff, env={"GIT_DIR": "/dev/null"})
+
+
+@contextmanager
+def files_at(tree: Path, rev: str, names: Iterable[str]) -> Iterator[Path]:
+    """A scratch copy of those of these files that a commit has."""
+    with tempfile.TemporaryDirectory() as scratch:
+        index, files = {"GIT_INDEX_FILE": f"{scratch}/index"}, Path(scratch, "linux")
+        files.mkdir()
+        git(tree, "update-index", "--index-info", env=index,
+            stdin=git(tree, "ls-tree", rev, "--", "Makefile", *names))
+        git(tree, "checkout-index", "-a", f"--prefix={files}/", env=index)
+        yield files
 
 
 @dataclass
@@ -64,6 +85,14 @@ class Patch:
     @property
     def diff(self) -> str:
         return self.hunks + "".join(file_diff(name, None, text) for name, text in self.adds.items())
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
+    def series_name(self) -> str:
+        return self.folder.partition("-")[2]
 
     @property
     def path(self) -> Path:
@@ -199,17 +228,18 @@ def commit(tree: Path, parent: str, patches: Sequence[Patch],
             try:
                 run(*APPLY, "--allow-empty", "--cached", stdin=patch.diff)
             except Failure as failure:
-                raise Failure(f"patches/{patch.folder}/{patch.name} does not fit {tree}:\n"
-                              f"{failure}") from None
+                raise Failure(f"'{patch.subject}' does not fit {tree}:\n{failure}") from None
             parent = add(patch.message)
     return parent
 
 
-def commits(tree: Path) -> dict[str, list[str]]:
+def commits(tree: Path, base: str = "base", tip: str = "HEAD") -> dict[str, list[str]]:
     """Those of the assembled tree, by folder."""
     found: dict[str, list[str]] = {}
-    for line in git(tree, "log", "--reverse", "--format=%H %s", "base..").splitlines():
+    for line in git(tree, "log", "--reverse", "--format=%H %s", f"{base}..{tip}").splitlines():
         rev, _, subject = line.partition(" ")
+        if subject == RECORD:
+            continue
         if folder := re.fullmatch(rf"{DIVIDER}(\d+-[\w-]+)", subject):
             if git(tree, "diff", "--name-only", f"{rev}^", rev):
                 raise Failure(f"'{subject}' only starts a series, and must be an empty commit")
@@ -223,7 +253,7 @@ def commits(tree: Path) -> dict[str, list[str]]:
     return found
 
 
-def from_commits(tree: Path) -> list[Patch]:
+def from_commits(tree: Path, base: str = "base", tip: str = "HEAD") -> list[Patch]:
     """The commits of the assembled tree, in the form in which they are stored."""
     def changed(kind: str, *revs: str) -> list[str]:
         return git(tree, "diff", "--no-renames", "--name-only", f"--diff-filter={kind}",
@@ -244,14 +274,14 @@ def from_commits(tree: Path) -> list[Patch]:
                      message.rstrip("\n") + "\n", whole,
                      re.sub(r"^index \w+\.\.\w+.*\n", "", hunks, flags=re.M))
 
-    ours = set(changed("A", "base", "HEAD"))
+    ours = set(changed("A", base, tip))
     pieced = ours.intersection(git(tree, "log", "--no-renames", "--name-only", "--format=",
-                                   "--diff-filter=M", "base..").splitlines())
+                                   "--diff-filter=M", f"{base}..{tip}").splitlines())
     if late := sorted(name for name in pieced if Path(name).name not in LISTS):
         raise Failure(f"{late[0]} is changed after the commit that adds it, which must bring it "
                       "whole. Fold the change in with 'git commit --fixup' and "
                       "'git rebase --autosquash base'.")
-    return [stored(folder, number, rev) for folder, revs in commits(tree).items()
+    return [stored(folder, number, rev) for folder, revs in commits(tree, base, tip).items()
             for number, rev in enumerate(revs, 1)]
 
 

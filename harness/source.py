@@ -1,7 +1,6 @@
 """Recognise and copy a kernel's source."""
 
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -22,14 +21,14 @@ def users_kernel() -> Path | None:
     return path
 
 
+def version_of(tree: Path, shown: Path | None = None) -> str:
+    if not (version := bases.version_in(tree)):
+        raise Failure(f"{shown or tree} is not the top of a Linux source tree")
+    return version
+
+
 def base_of(tree: Path, shown: Path) -> bases.Base:
-    """A later point release is tried: its twins are checked, and each hunk must fit."""
-    makefile = tree / "Makefile"
-    text = makefile.read_text(errors="replace") if makefile.is_file() else ""
-    found = re.search(r"^VERSION = (\d+)\nPATCHLEVEL = (\d+)\nSUBLEVEL = (\d+)$", text, re.M)
-    if not found:
-        raise Failure(f"{shown} is not the top of a Linux source tree")
-    version = ".".join(found.groups())
+    version = version_of(tree, shown)
     for base in bases.ALL:
         if base.covers(version):
             return base

@@ -10,9 +10,10 @@ import hashlib
 import re
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import backports, bases, download, series, source, twins
+from . import backports, bases, download, fit, series, source, twins
 from .common import BUILD, ROOT, Failure, make, output, step
 from .series import git
 
@@ -20,23 +21,69 @@ PATCHED = BUILD / "patched/linux"
 STOCK = BUILD / "stock/linux"
 COMMITS = BUILD / "commits/linux"
 DEBIAN = BUILD / "on-debian/linux"
-
-
-def fingerprint() -> str:
-    text = "".join(patch.folder + patch.message + patch.diff for patch in backports.load())
-    return hashlib.sha256(text.encode()).hexdigest()
+# This tag is the release that make follow is moving the tree to.
+NEXT = "next"
 
 
 def noted(key: str) -> str:
     return git(PATCHED, "config", "--default", "", f"harness.{key}").strip()
 
 
+def is_pinned() -> bool:
+    """As opposed to a tree that came from KERNEL=."""
+    return noted("origin") == bases.PINS[bases.CURRENT.pin]["sha256"]
+
+
+def patches() -> list[series.Patch]:
+    return backports.load(version=source.version_of(PATCHED))
+
+
+def stored() -> str:
+    """A hash of what saving would overwrite."""
+    text = "".join(patch.folder + patch.message + patch.diff for patch in backports.load())
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def fingerprint() -> str:
+    """A hash of all that goes into the tree."""
+    text = f"{patches()} {series.VERSION} {twins.rows()} {twins.unwanted()} {fit.is_strict()}"
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def fitted(tree: Path, stock: str, some: Sequence[series.Patch]) -> fit.Fit:
+    """On the pinned release, a patch that does not fit is a mistake of ours."""
+    with series.files_at(tree, stock, fit.files_read(some, bases.CURRENT)) as files:
+        return fit.fit(files, some, strict=is_pinned())
+
+
 def assemble() -> None:
     """Rewrites only the files that differ."""
+    done = fitted(PATCHED, "base", patches())
     git(PATCHED, "reset", "-q", "--keep",
-        series.commit(PATCHED, "base", backports.load(), dividers=True))
+        series.commit(PATCHED, "base", done.patches, dividers=True))
     git(PATCHED, "tag", "-f", "assembled")
+    git(PATCHED, "config", "harness.left-out", "\n".join(done.left_out))
+    git(PATCHED, "config", "harness.stored", stored())
     git(PATCHED, "config", "harness.fingerprint", fingerprint())
+
+
+def left_out() -> list[str]:
+    return noted("left-out").splitlines() if PATCHED.exists() else []
+
+
+def is_following() -> bool:
+    return PATCHED.exists() and bool(git(PATCHED, "tag", "--list", NEXT))
+
+
+def move_base(version: str) -> None:
+    """What is saved is now for NEXT. The next target assembles it afresh."""
+    git(PATCHED, "tag", "-f", "base", NEXT)
+    git(PATCHED, "tag", "-f", "assembled")
+    git(PATCHED, "tag", "-d", NEXT)
+    git(PATCHED, "config", "harness.version", version)
+    git(PATCHED, "config", "harness.fingerprint", "")
+    for old in (STOCK, COMMITS, DEBIAN):
+        shutil.rmtree(old, ignore_errors=True)
 
 
 def uncommitted() -> str:
@@ -44,6 +91,9 @@ def uncommitted() -> str:
 
 
 def refuse_unsaved_work() -> None:
+    if is_following():
+        raise Failure(f"{PATCHED} is moving to a new release. Finish that with "
+                      f"'{make('follow')}', or run '{make('discard')}'.")
     head, assembled = git(PATCHED, "rev-parse", "HEAD", "assembled").split()
     work = uncommitted() or ("new or changed commits\n" if head != assembled else "")
     if work:
@@ -92,10 +142,8 @@ def patched() -> Path:
     import_base()
     if noted("fingerprint") != fingerprint():
         step("Applying the series")
-        # This says more than a hunk that does not fit.
-        if source.users_kernel():
-            twins.check(PATCHED, [row[0] for row in twins.rows()])
         assemble()
+    fit.report(left_out())
     return PATCHED
 
 
@@ -123,8 +171,9 @@ def at_commit(rev: str) -> Path:
 def on_debian() -> Path:
     """The series on top of the patches of Debian's own kernel."""
     pin = bases.CURRENT.debian_pin
+    patched()
     if not DEBIAN.exists():
-        git(BUILD, "clone", "-q", "--shared", "--no-checkout", patched(), DEBIAN)
+        git(BUILD, "clone", "-q", "--shared", "--no-checkout", PATCHED, DEBIAN)
     tag = f"debian-{bases.PINS[pin]['sha1']}"
     if not git(DEBIAN, "tag", "--list", tag):
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
@@ -139,7 +188,8 @@ def on_debian() -> Path:
         git(DEBIAN, "tag", tag)
 
     step(f"Applying the series to Debian's {bases.PINS[pin]['version']}")
-    git(DEBIAN, "checkout", "-qf", series.commit(DEBIAN, tag, backports.load()))
+    git(DEBIAN, "checkout", "-qf", series.commit(
+        DEBIAN, tag, fitted(DEBIAN, tag, backports.load()).patches))
     return DEBIAN
 
 
@@ -148,8 +198,24 @@ def require_tree() -> None:
         raise Failure(f"there is no assembled tree yet; '{make('tree')}' makes one")
 
 
-def save_newest() -> None:
-    patches = series.from_commits(PATCHED)
+def require_pinned() -> None:
+    if source.version_of(PATCHED) != source.VERSION or left_out():
+        raise Failure(f"{PATCHED} is not the whole series on Linux {source.VERSION}, so it cannot "
+                      "be saved. Copy any work out of it, and delete it.")
+
+
+def require_saveable() -> None:
+    if git(PATCHED, "branch", "--show-current").strip() != "series":
+        raise Failure(f"{PATCHED} is not on the branch 'series'; finish any rebase there first")
+    if uncommitted():
+        raise Failure(f"commit these in {PATCHED} first:\n{uncommitted()}")
+    if noted("stored") != stored():
+        raise Failure("the series has also changed here since the tree was assembled. "
+                      "Set that aside with 'git stash', save, and then restore it.")
+
+
+def store_newest(stock: str) -> None:
+    patches = series.from_commits(PATCHED, stock)
     before = set(series.our_files())
     after = {name for patch in patches for name in patch.adds}
     for name in after - before:
@@ -164,21 +230,21 @@ def save_newest() -> None:
     series.save(patches)
 
 
-def save() -> None:
+def store(stock: str) -> None:
     """Write the tree's commits back: to patches/ and to our files, or to backports/."""
-    require_tree()
-    if git(PATCHED, "branch", "--show-current").strip() != "series":
-        raise Failure(f"{PATCHED} is not on the branch 'series'; finish any rebase there first")
-    if uncommitted():
-        raise Failure(f"commit these in {PATCHED} first:\n{uncommitted()}")
-    if noted("fingerprint") != fingerprint():
-        raise Failure("the series has also changed here since the tree was assembled. "
-                      "Set that aside with 'git stash', save, and then restore it.")
-
     if bases.CURRENT == bases.NEWEST:
-        save_newest()
+        store_newest(stock)
     else:
-        backports.save(PATCHED, bases.CURRENT)
+        backports.save(PATCHED, bases.CURRENT, stock)
+
+
+def save() -> None:
+    require_tree()
+    if is_following():
+        refuse_unsaved_work()
+    require_pinned()
+    require_saveable()
+    store("base")
     assemble()
     step(f"Saved {len(series.load())} patches")
 
@@ -187,5 +253,7 @@ def discard() -> None:
     require_tree()
     if any(PATCHED.glob(".git/rebase-*")):
         git(PATCHED, "rebase", "--quit")
+    if is_following():
+        git(PATCHED, "tag", "-d", NEXT)
     git(PATCHED, "checkout", "-qf", "-B", "series", "assembled")
     git(PATCHED, "clean", "-qfd")

@@ -55,6 +55,23 @@ static inline void run_on(pid_t pid, cpu_set_t set)
 	must(!sched_setaffinity(pid, sizeof(set), &set), "sched_setaffinity");
 }
 
+/* A job whose pages follow the CPU ends when its caller is moved to another node. */
+static inline void stay_on_this_node(void)
+{
+	cpu_set_t set, others;
+	unsigned int node;
+	char path[64];
+
+	must(!getcpu(NULL, &node) && !sched_getaffinity(0, sizeof(set), &set), "getcpu");
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%u/cpulist", node);
+	others = set;
+	remove_cpus(&others, path);
+	CPU_XOR(&set, &set, &others);
+	/* A kernel without NUMA has no such list. */
+	if (CPU_COUNT(&set))
+		run_on(0, set);
+}
+
 static inline bool is_subset(cpu_set_t set, cpu_set_t of)
 {
 	CPU_AND(&of, &of, &set);

@@ -107,6 +107,7 @@ TEST_F_TIMEOUT(prefault, map_populate, TIMEOUT)
 
 	/* khugepaged takes mmap_lock to write, and the rest would be a second job. */
 	ASSERT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
+	stay_on_this_node();
 	map_file(self->mem, self->size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
 	expect_populated(_metadata, self);
 	EXPECT_EQ(vmstat("populate_parallel"), jobs + 1);
