@@ -17,9 +17,10 @@ SNAPSHOT = "https://snapshot.debian.org/file"
 SILENT_SECONDS = 60
 
 
-def mirror() -> str:
-    mirrors = output(["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"])
-    return (mirrors.split() or ["https://deb.debian.org/debian"])[0]
+def mirror(suite: str = "") -> str:
+    label = "Debian-Security" if suite.endswith("-security") else "Debian"
+    mirrors = output(["apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}"])
+    return (mirrors.split() or [f"https://deb.debian.org/{label.lower()}"])[0]
 
 
 def private_apt(directory: Path, kind: str, *suites: str, options: tuple[str, ...] = ()
@@ -28,7 +29,7 @@ def private_apt(directory: Path, kind: str, *suites: str, options: tuple[str, ..
     for name in ("lists/partial", "cache/archives/partial", "parts"):
         (directory / name).mkdir(parents=True)
     (directory / "sources.list").write_text(
-        "".join(f"{kind} {mirror()} {suite} main\n" for suite in suites))
+        "".join(f"{kind} {mirror(suite)} {suite} main\n" for suite in suites))
     apt = ["apt-get", "-o", f"Dir::Etc::SourceList={directory}/sources.list",
            "-o", f"Dir::Etc::SourceParts={directory}/parts",
            "-o", f"Dir::State::Lists={directory}/lists",
