@@ -22,6 +22,11 @@ NOT_BUILT = ("Documentation", "MAINTAINERS", "tools")
 # The series that reads the record.
 GUARD = "common-guard"
 
+# A hunk that only adds to a list whose order does not matter, between its nearest lines.
+LIST_ENTRY = r"(?:#include |\tselect ).*\n"
+ADDS_TO_LIST = (rf"^@@ -(\d+),.*\n((?: .*\n)*)( .*\n(?:\+\n)*(?:\+{LIST_ENTRY})+(?:\+\n)* .*\n)"
+                r"(?: .*\n)*(?=@@ |diff |\Z)")
+
 RECORD_MESSAGE = f"""{series.RECORD}
 
 These files are generated for one tree. They have the version of the series,
@@ -80,6 +85,18 @@ def misfits(files: Path, patch: Patch) -> list[str]:
     return names
 
 
+def with_less_context(hunks: str, names: Sequence[str]) -> str:
+    """Upstream often adds an #include or a select near one of ours, which is no conflict."""
+    def narrowed(hunk: re.Match[str]) -> str:
+        if not re.search(f"^ {LIST_ENTRY}", hunk[3], re.M):
+            return hunk[0]
+        start, length = int(hunk[1]) + hunk[2].count("\n"), hunk[3].count("\n")
+        return f"@@ -{start},2 +{start},{length} @@\n{hunk[3]}"
+
+    return "".join(re.sub(ADDS_TO_LIST, narrowed, diff, flags=re.M) if name in names else diff
+                   for name, diff in by_file(hunks).items())
+
+
 def dependants(patch: Patch, later: Sequence[Patch]) -> list[Patch]:
     """The rest of its series, and the series that need that one."""
     folders = {one.folder for one in series.every()
@@ -94,6 +111,8 @@ def apply_what_fits(files: Path, patches: Sequence[Patch]) -> Fit:
         names = misfits(files, patch)
         if not names:
             done.patches.append(patch)
+        elif (hunks := with_less_context(patch.hunks, names)) != patch.hunks:
+            left.insert(0, replace(patch, hunks=hunks))
         elif all(name.startswith(NOT_BUILT) and name not in patch.adds for name in names):
             stale.update(names)
             left.insert(0, replace(patch, hunks="".join(

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import backports, bases, download, series, source, tree, twins
-from .common import BUILD, Failure, make, selected, step
+from .common import Failure, make, selected, step
 from .series import git
-from .tree import NEXT, PATCHED
+from .tree import NEXT
 
 
 def again() -> str:
@@ -24,7 +24,7 @@ def again() -> str:
 
 
 def import_next(origin: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+    with tempfile.TemporaryDirectory(dir=tree.BUILD) as scratch:
         fresh = Path(scratch, "linux")
         source.copy_kernel(origin, fresh)
         version = source.version_of(fresh)
@@ -32,27 +32,27 @@ def import_next(origin: Path) -> None:
             raise Failure(f"{origin} is Linux {version}, and the base is {source.VERSION} already")
 
         step("Importing it into git")
-        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": str(PATCHED / ".git"),
+        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": str(tree.PATCHED / ".git"),
                "GIT_WORK_TREE": str(fresh)}
         git(fresh, "add", "-Af", env=env)
         files = git(fresh, "write-tree", env=env).strip()
 
-    git(PATCHED, "config", "harness.next", str(origin))
-    git(PATCHED, "tag", NEXT,
-        git(PATCHED, "commit-tree", "-p", "base", "-m", f"Linux {version}", files).strip())
+    git(tree.PATCHED, "config", "harness.next", str(origin))
+    git(tree.PATCHED, "tag", NEXT,
+        git(tree.PATCHED, "commit-tree", "-p", "base", "-m", f"Linux {version}", files).strip())
 
 
 def rebase() -> None:
-    hint = (f"Resolve that in {PATCHED}, run 'git rebase --continue' there, and {again()}. "
-            f"'{make('discard')}' gives up.")
-    if any(PATCHED.glob(".git/rebase-*")):
+    hint = (f"Resolve that in {tree.PATCHED}, run 'git rebase --continue' there, and "
+            f"{again()}. '{make('discard')}' gives up.")
+    if any(tree.PATCHED.glob(".git/rebase-*")):
         raise Failure(f"the rebase is not finished:\n{tree.uncommitted()}{hint}")
-    if git(PATCHED, "rev-list", f"HEAD..{NEXT}"):
+    if git(tree.PATCHED, "rev-list", f"HEAD..{NEXT}"):
         try:
-            git(PATCHED, "rebase", "--empty=keep", "--onto", NEXT, "base")
+            git(tree.PATCHED, "rebase", "--empty=keep", "--onto", NEXT, "base")
         except Failure:
-            subject = git(PATCHED, "log", "-1", "--format=%s", "REBASE_HEAD").strip()
-            names = git(PATCHED, "diff", "--name-only", "--diff-filter=U").split()
+            subject = git(tree.PATCHED, "log", "-1", "--format=%s", "REBASE_HEAD").strip()
+            names = git(tree.PATCHED, "diff", "--name-only", "--diff-filter=U").split()
             raise Failure(f"'{subject}' conflicts in {', '.join(names)}.\n{hint}") from None
 
 
@@ -62,8 +62,8 @@ def accepted(functions: Sequence[str]) -> list[str]:
 
 def review_twins() -> None:
     names = {row[1] for row in twins.rows()}
-    with (series.files_at(PATCHED, "base", names) as old,
-          series.files_at(PATCHED, NEXT, names) as new):
+    with (series.files_at(tree.PATCHED, "base", names) as old,
+          series.files_at(tree.PATCHED, NEXT, names) as new):
         read = accepted(list(dict.fromkeys(row[2] for row in twins.rows())))
         for row in twins.changed(new):
             if row[2] in read:
@@ -80,8 +80,8 @@ def review_twins() -> None:
 
     if unread:
         raise Failure(
-            f"{len(unread)} originals have changed. Amend each twin that needs it in {PATCHED}. "
-            f"Then {again()} with those that you have read:\n"
+            "the originals above have changed. Amend each twin that needs it in "
+            f"{tree.PATCHED}. Then {again()} with those that you have read:\n"
             f"ACCEPT={','.join(function for _, function in unread)}")
 
 
@@ -114,7 +114,7 @@ def pin(origin: Path, version: str) -> None:
              package_version=debians[-1].name.removeprefix("linux_").partition(".debian")[0])
     if base.debian_pin in bases.PINS:
         pin_file(base.debian_pin, debians[-1])
-    git(PATCHED, "config", "harness.origin", download.sha256(origin))
+    git(tree.PATCHED, "config", "harness.origin", download.sha256(origin))
 
 
 def main() -> None:
@@ -132,10 +132,10 @@ def main() -> None:
     review_twins()
     tree.require_saveable()
 
-    version = git(PATCHED, "log", "-1", "--format=%s", NEXT).split()[1]
-    older = git(PATCHED, "rev-parse", "base", "assembled").split()
+    version = git(tree.PATCHED, "log", "-1", "--format=%s", NEXT).split()[1]
+    older = git(tree.PATCHED, "rev-parse", "base", "assembled").split()
     tree.store(NEXT)
-    backports.save_older(PATCHED, version, *older)
+    backports.save_older(tree.PATCHED, version, *older)
     pin(Path(tree.noted("next")), version)
     tree.move_base(version)
     step(f"The base {bases.CURRENT.name} is now Linux {version}. Run '{make('test')}'.")

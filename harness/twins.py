@@ -45,7 +45,7 @@ def definition(tree: Path, file: str, function: str) -> str:
 
 def accept(row: Sequence[str]) -> None:
     """Record that the twin is right for this form of its original too."""
-    table().write_text(re.sub(rf"^{re.escape(' '.join(row[:3]))} .*", rf"\g<0> {row[3]}",
+    table().write_text(re.sub(rf"^{re.escape(' '.join(row[:3]))}\b.*", rf"\g<0> {row[3]}",
                               table().read_text(), flags=re.M))
 
 

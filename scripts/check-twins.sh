@@ -16,43 +16,40 @@ usage() {
 	exit 2
 }
 
-# Every definition of a function, from the line that names it.
+# Every definition of a function, from the line that names it. With a third argument,
+# without comments and white space. A string or a character can look like a comment.
 definition() {
-	[ ! -f "$1" ] || awk -v name="$2" '
-	index($0, name) && $0 ~ "^([a-zA-Z_].*[ *])?" name "\\(" { named = 1; text = "" }
-	named { text = text $0 "\n" }
-	named && /^\{/ { body = 1 }
-	named && !body && /;/ { named = 0 }
-	body && /^\}/ { printf "%s", text; named = body = 0 }' <"$1"
-}
-
-# A string or a character constant can hold what looks like a comment.
-without_comments() {
-	awk -v token='"([^"\\\\]|\\\\.)*"|\047([^\047\\\\]|\\\\.)*\047|/[*/]' '
-	{ rest = rest $0 "\n" }
-	END {
+	[ ! -f "$1" ] || awk -v name="$2" -v bare="${3:-}" \
+		-v token='"([^"\\\\]|\\\\.)*"|\047([^\047\\\\]|\\\\.)*\047|/[*/]' '
+	function code_of(rest,    code, found) {
 		while (match(rest, token)) {
 			found = substr(rest, RSTART, RLENGTH)
-			printf "%s", substr(rest, 1, RSTART - 1)
+			code = code substr(rest, 1, RSTART - 1)
 			rest = substr(rest, RSTART + RLENGTH)
 			if (found == "/*")
 				rest = substr(rest, index(rest, "*/") + 2)
 			else if (found == "//")
 				rest = substr(rest, index(rest, "\n"))
 			else
-				printf "%s", found
+				code = code found
 		}
-		printf "%s", rest
-	}'
+		code = code rest
+		gsub(/[ \t\r\n]/, "", code)
+		return code
+	}
+	index($0, name) && $0 ~ "^([a-zA-Z_].*[ *])?" name "\\(" { named = 1; text = "" }
+	!named { next }
+	{ text = text $0 "\n" }
+	/^\{/ { body = 1 }
+	!body && /;/ { named = 0 }
+	body && /^\}/ { printf "%s", bare ? code_of(text) : text; named = body = 0 }' <"$1"
 }
 
+# Sets $hash. That of no text at all starts with da39.
 hash_of() {
-	code=$(definition "$1" "$2" | without_comments | tr -d '[:space:]')
-	if [ -n "$code" ]; then
-		printf %s "$code" | sha1sum | cut -c 1-12
-	else
-		echo gone
-	fi
+	hash=$(definition "$1" "$2" bare | sha1sum)
+	hash=${hash%"${hash#????????????}"}
+	[ "$hash" != da39a3ee5e6b ] || hash=gone
 }
 
 case $#:${1:-} in
@@ -62,7 +59,8 @@ case $#:${1:-} in
 	;;
 2:--hashes)
 	while read -r option file function hashes; do
-		echo "$option $file $function $(hash_of "$2/$file" "$function")"
+		hash_of "$2/$file" "$function"
+		echo "$option $file $function $hash"
 	done
 	exit
 	;;
@@ -79,7 +77,7 @@ while read -r option file function hashes || [ -n "$option" ]; do
 	*) continue ;;
 	esac
 
-	hash=$(hash_of "$1/$file" "$function")
+	hash_of "$1/$file" "$function"
 	case " $hashes " in
 	*" $hash "*) continue ;;
 	esac

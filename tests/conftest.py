@@ -1,9 +1,10 @@
 import fcntl
 import functools
+import shutil
 
 import pytest
 
-from harness import guest, kernel, programs
+from harness import backports, bases, fit, guest, kernel, programs, series, tree
 from harness.common import BUILD
 from harness.guest import Node
 
@@ -41,6 +42,14 @@ def machine(debug_kernel):
 def steady_machine(machine):
     """The same, for tests that expect helpers: a busy host cannot make one late."""
     return functools.partial(machine, icount=guest.accel() != "kvm")
+
+
+@pytest.fixture
+def users_tree(tmp_path):
+    """The files of the stock kernel that the series touches or mirrors, in an awkward place."""
+    names = fit.files_read(backports.load(), bases.CURRENT)
+    with series.files_at(alone(tree.patched), "base", names) as files:
+        return shutil.copytree(files, tmp_path / "my $(linux) 'tree'")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import backports, bases, download, series, twins
+from harness import backports, bases, download, fit, series, twins
 from harness.bench import gains
 from harness.common import ROOT, Failure, environment
 from harness.series import git
@@ -18,31 +18,35 @@ def make(*args):
                           capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("base", bases.OLDER, ids=lambda base: base.name)
-def test_apply_finds_the_base(base, tmp_path):
-    patches = backports.load(base)
-    names = {"Makefile", *(row[1] for row in twins.rows(base)),
-             *(name for patch in patches for name in series.by_file(patch.hunks)
-               if not re.match(r"(mm/(batch|parallel)|kernel/padata_mt)/", name))}
-    subprocess.run(["tar", "-xf", download.tarball(base.pin), "-C", tmp_path,
-                    "--strip-components=1", *(f"linux-{base.version}/{name}" for name in names)],
-                   check=True)
+@pytest.mark.parametrize("base, pin", [
+    *((base, base.pin) for base in bases.OLDER), (OLDEST, f"oldest-{OLDEST.name}"),
+], ids=lambda value: getattr(value, "name", value))
+def test_all_of_it_fits_and_the_base_is_found(base, pin, tmp_path):
+    version = bases.PINS[pin]["version"]
+    patches = backports.load(base, version)
+    names = fit.files_read(patches, base) - {
+        name for patch in patches
+        for name in re.findall(r"^--- /dev/null\n\+\+\+ b/(.*)", patch.diff, re.M)}
+    subprocess.run(["tar", "-xf", download.tarball(pin), "-C", tmp_path, "--strip-components=1",
+                    *(f"linux-{version}/{name}" for name in names)], check=True)
     kernel = f"KERNEL={tmp_path}"
     assert f"is Linux {base.name}, not 7.3; use BASE=" in make("apply", kernel, "BASE=7.3").stderr
 
-    swap = tmp_path / "mm/swap.c"
-    original = swap.read_text()
-    swap.write_text(original.replace("if (is_huge_zero_folio(folio))", "if (fixed(folio))"))
-    assert "folios_put_refs() in mm/swap.c has changed" in make("apply", kernel).stderr
-    swap.write_text(original)
-
-    assert make("apply", kernel, "SERIES=taking").returncode == 0
-    assert make("apply", kernel).returncode == 0
+    assert make("apply", kernel, "STRICT=1", "SERIES=taking").returncode == 0
+    assert make("apply", kernel, "STRICT=1").returncode == 0
     assert (tmp_path / "include/linux/padata_compat.h").read_text() == (
         backports.folder(base) / "include/linux/padata_compat.h").read_text()
+    # Later releases have this check themselves.
+    assert ("memfd_keep_folio" in (tmp_path / "mm/gup.c").read_text()) == (pin != OLDEST.pin)
     assert subprocess.run([tmp_path / "scripts/check-twins.sh", tmp_path, "-"], text=True,
                           input="".join(f"CONFIG_{row[0]}=y\n" for row in twins.rows(base))
                           ).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["linux-source-6.12.tar.xz", "linux_6.12.130.orig.tar.xz"])
+def test_a_tarball_names_its_base(monkeypatch, name):
+    monkeypatch.setenv("KERNEL", f"/usr/src/7.3/{name}")
+    assert bases.implied() == OLDEST
 
 
 def test_every_twin_is_guarded_on_every_base():
@@ -50,7 +54,7 @@ def test_every_twin_is_guarded_on_every_base():
         assert {row[0] for row in twins.rows(base)} == {row[0] for row in twins.rows(bases.NEWEST)}
 
 
-@pytest.mark.parametrize("typed", ["6.12", " 6.12 ", "v6.12", "6.12.y", "6.12.107"])
+@pytest.mark.parametrize("typed", ["6.12", " 6.12 ", "v6.12", "6.12.y", OLDEST.version])
 def test_names_of_a_base(monkeypatch, typed):
     monkeypatch.setenv("BASE", typed)
     assert bases.asked_for() == OLDEST

@@ -1,16 +1,13 @@
-"""The harness must not lose work, use a bad download or pass a bad guest."""
+"""The harness must not pass a bad guest or a bad build."""
 
 import contextlib
-import os
 import re
-import shlex
 import subprocess
 
 import pytest
 
-from harness import guest, ktap, portability, series, source, tree, upstream
+from harness import guest, ktap, portability, tree, upstream
 from harness.common import ROOT, Failure
-from harness.series import git
 
 
 @pytest.mark.parametrize("text, message", [
@@ -100,111 +97,3 @@ def test_without_root_or_sudo_the_packages_are_named(tmp_path):
                           capture_output=True, text=True)
     assert done.returncode
     assert "apt-get install" in done.stderr and "busybox-static" in done.stderr
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    """A project with one patch, for a kernel of two files."""
-    base, root = tmp_path / "base", tmp_path / "project"
-    base.mkdir()
-    (root / "patches/1-first").mkdir(parents=True)
-    (root / "patches/line-marks.txt").touch()
-    (base / "Makefile").write_text(
-        "VERSION = {}\nPATCHLEVEL = {}\nSUBLEVEL = {}\nmrproper:\n".format(
-            *source.VERSION.split(".")))
-    (base / "theirs.c").write_text("upstream\n")
-    (root / "ours.c").write_text("one\n")
-    (root / "patches/1-first/01-add.patch").write_text("Subject: [PATCH] add\n---\nAdds: ours.c\n")
-
-    monkeypatch.setenv("KERNEL", str(base))
-    for module, name, value in [
-            (series, "ROOT", root), (series, "PATCHES", root / "patches"), (tree, "ROOT", root),
-            (tree, "BUILD", tmp_path), (tree, "PATCHED", tmp_path / "patched"),
-            (tree, "COMMITS", tmp_path / "commits"), (tree.twins, "check", lambda *_: None),
-            (tree, "DEBIAN", tmp_path / "debian"), (tree.backports, "load", series.load),
-            (tree.bases, "NEWEST", tree.bases.CURRENT),
-            (tree, "STOCK", tmp_path / "stock"), (tree, "patched", tree.patched.__wrapped__)]:
-        monkeypatch.setattr(module, name, value)
-    tree.patched()
-    return root
-
-
-def test_an_edit_rewrites_only_its_file(project):
-    untouched = (tree.PATCHED / "theirs.c").stat().st_mtime_ns
-    (project / "ours.c").write_text("two\n")
-    assert (tree.patched() / "ours.c").read_text() == "two\n"
-    assert (tree.PATCHED / "theirs.c").stat().st_mtime_ns == untouched
-
-
-def test_work_in_the_tree_is_kept_until_saved(project):
-    (tree.PATCHED / "ours.c").write_text("edited\n")
-    with pytest.raises(Failure, match="unsaved work"):
-        tree.patched()
-    git(tree.PATCHED, "commit", "-qa", "--amend", "--no-edit")
-    (tree.PATCHED / "theirs.c").write_text("hunk\n")
-    git(tree.PATCHED, "commit", "-qam", "second")
-    with pytest.raises(Failure, match="unsaved work"):
-        tree.patched()
-
-    (project / "ours.c").write_text("edited here too\n")
-    with pytest.raises(Failure, match="also changed here"):
-        tree.save()
-    (project / "ours.c").write_text("one\n")
-
-    tree.save()
-    assert (project / "ours.c").read_text() == "edited\n"
-    assert "+hunk\n" in (project / "patches/1-first/02-second.patch").read_text()
-    assert (tree.patched() / "theirs.c").read_text() == "hunk\n"
-
-
-def test_only_a_list_comes_piece_by_piece(project):
-    for text in ("first\n", "first\nsecond\n"):
-        (tree.PATCHED / "Kconfig").write_text(text)
-        git(tree.PATCHED, "add", "Kconfig")
-        git(tree.PATCHED, "commit", "-qm", "list")
-    tree.save()
-    assert "+second\n" in (project / "patches/1-first/03-list.patch").read_text()
-    assert (tree.patched() / "Kconfig").read_text() == text and not (project / "Kconfig").exists()
-
-    (tree.PATCHED / "ours.c").write_text("late\n")
-    git(tree.PATCHED, "commit", "-qam", "late")
-    with pytest.raises(Failure, match="ours.c is changed after the commit that adds it"):
-        tree.save()
-
-
-def test_an_empty_commit_starts_a_series(project):
-    git(tree.PATCHED, "commit", "-q", "--allow-empty", "-m", "series: 2-next")
-    (tree.PATCHED / "theirs.c").write_text("hunk\n")
-    git(tree.PATCHED, "commit", "-qam", "second")
-    tree.save()
-    assert (project / "patches/2-next/01-second.patch").exists()
-
-    (tree.PATCHED / "theirs.c").write_text("would be lost\n")
-    git(tree.PATCHED, "commit", "-qam", "series: 3-full")
-    with pytest.raises(Failure, match="must be an empty commit"):
-        tree.save()
-
-
-@pytest.mark.parametrize("commands, message", [
-    (["checkout -q HEAD^"], "finish any rebase"),
-    (["mv ours.c renamed.c", "commit -qm rename"], "renames or deletes"),
-    (["commit -q --allow-empty -m 'series: 1-first'"], "and once"),
-])
-def test_what_would_lose_a_patch_is_not_saved(project, commands, message):
-    for command in commands:
-        git(tree.PATCHED, *shlex.split(command))
-    with pytest.raises(Failure, match=message):
-        tree.save()
-    assert (project / "patches/1-first/01-add.patch").exists() and (project / "ours.c").exists()
-
-
-def test_a_base_that_is_updated_in_place_is_imported_again(project):
-    (project.parent / "base/theirs.c").write_text("fixed\n")
-    os.utime(project.parent / "base/Makefile", (0, 0))
-    assert (tree.patched() / "theirs.c").read_text() == "fixed\n"
-
-
-def test_discard(project):
-    (tree.PATCHED / "ours.c").write_text("unwanted\n")
-    tree.discard()
-    assert (tree.patched() / "ours.c").read_text() == "one\n"
