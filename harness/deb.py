@@ -20,29 +20,30 @@ def source_for(theirs: dict[str, str] | None) -> Path:
 
 
 def kernel_packages(theirs: dict[str, str] | None) -> list[Path]:
-    """The image, and then its headers. Those of a cross build would need foreign libraries."""
+    """The image, its headers and its symbols. A cross build lacks the libraries for headers."""
     built = package.configured(source_for(theirs), theirs, OUT)
-    without = ["nokerneldbg", *["nokernelheaders"] * bool(arch.current().cross)]
+    without = ["nokerneldbg"] * (not built.has_debug_info) + ["nokernelheaders"] * bool(
+        arch.current().cross)
     profiles = " ".join(f"pkg.linux-upstream.{name}" for name in without)
-    release = built.make(f"DEB_BUILD_PROFILES={profiles}", "bindeb-pkg")
+    version = f"{source.version_of(built.src)}+padata{series.VERSION}-1"
+    release = built.make(f"DEB_BUILD_PROFILES={profiles}", f"KDEB_PKGVERSION={version}",
+                         "bindeb-pkg")
 
     # linux-libc-dev would replace Debian's own, and the series changes nothing in it.
-    ending = f"{release}_*_{architecture()}.deb"
-    for old in OUT.glob(f"linux-*-{ending}"):
-        old.unlink()
-    packages = [path.replace(OUT / path.name) for kind in ("image", "headers")
-                for path in built.src.parent.glob(f"linux-{kind}-{ending}")]
+    packages = [path.replace(OUT / path.name)
+                for name in (f"image-{release}", f"headers-{release}", f"image-{release}-dbg")
+                for path in built.src.parent.glob(f"linux-{name}_{version}_{architecture()}.deb")]
     for rest in built.src.parent.glob("linux-*_*"):
         rest.unlink()
     return packages
 
 
 def tools_package() -> Path:
-    path = OUT / f"{package.TOOLS}_{source.VERSION}_{architecture()}.deb"
+    path = OUT / f"{package.TOOLS}_{series.VERSION}_{architecture()}.deb"
     with package.tools() as root:
         (root / "DEBIAN").mkdir()
         (root / "DEBIAN/control").write_text(
-            f"Package: {package.TOOLS}\nVersion: {source.VERSION}\n"
+            f"Package: {package.TOOLS}\nVersion: {package.EPOCH}:{series.VERSION}\n"
             f"Architecture: {architecture()}\nMaintainer: {series.AUTHOR['GIT_AUTHOR_NAME']} "
             f"<{series.AUTHOR['GIT_AUTHOR_EMAIL']}>\nSuggests: gnuplot-nox\n"
             f"Description: {package.SUMMARY}\n")

@@ -14,8 +14,8 @@ SERIAL = "deferred_init_threads=1 sysctl.vm.unmap_threads=1"
 MODES = {"serial": SERIAL, "control": SERIAL, "parallel": ""}
 JOB = WARM_UP + """
     dmesg | grep 'node . deferred'
-    teardown munmap 4k 1024
-    teardown exit 4k 1024
+    teardown --raw munmap 4k 1024
+    teardown --raw exit 4k 1024
 """
 FIGURES = {
     "deferred init, 8 GiB": (r"node 1 deferred init: .* (\d+) us", 1e3),

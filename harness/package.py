@@ -14,7 +14,10 @@ from .common import BUILD, ROOT, Failure, logged, output, step
 
 TOOLS = "padata-tools"
 SELFTESTS = f"usr/lib/{TOOLS}/selftests"
+LICENCE = f"usr/share/doc/{TOOLS}/copyright"
 STATUS = ROOT / "harness/programs/padata-status.sh"
+# The tools once had the kernel's version, which is higher than that of the series.
+EPOCH = 1
 SUMMARY = "Status, selftests and benchmarks for parallel memory management"
 MAX_CONFIG_BYTES = 4 << 20
 
@@ -59,7 +62,8 @@ def adopt(theirs: dict[str, str], src: Path, config: str, report: Path) -> None:
         print(f"    {name}: {theirs.get(name, 'absent')} -> {value}")
     report.write_text(output([sys.executable, src / "scripts/diffconfig",
                               out / "theirs.config", out / ".config"]))
-    print(f"    All changes, with those for Linux {source.VERSION}, are in {report}", flush=True)
+    print(f"    All changes, with those for Linux {source.version_of(src)}, are in {report}",
+          flush=True)
 
 
 def users_config() -> dict[str, str] | None:
@@ -77,6 +81,10 @@ class Kernel:
     def out(self) -> Path:
         return self.src.parent / self.config
 
+    @property
+    def has_debug_info(self) -> bool:
+        return kernel.options((self.out / ".config").read_text()).get("CONFIG_DEBUG_INFO") == "y"
+
     def make(self, *args: str) -> str:
         """Returns its release."""
         kernel.make("Building the kernel packages (a distribution's config takes hours on two "
@@ -93,7 +101,7 @@ def configured(src: Path, theirs: dict[str, str] | None, packages: Path) -> Kern
         adopt(theirs, src, config, packages / f"config-changes{arch.current().suffix}.txt")
     else:
         kernel.configure(src, config, kernel.fragments(src, config))
-    return Kernel(src, config, "-padata" if theirs else "-padata-small")
+    return Kernel(src, config, "" if theirs else "-small")
 
 
 @contextmanager
@@ -107,6 +115,8 @@ def tools() -> Iterator[Path]:
                 f"CROSS_COMPILE={arch.current().cross}", programs.headers_option(),
                 "USERLDFLAGS=-static", f"INSTALL_PATH={root / SELFTESTS}", "install"])
         (root / "usr/bin").mkdir()
+        (root / LICENCE).parent.mkdir(parents=True)
+        shutil.copy(ROOT / "COPYING", root / LICENCE)
         shutil.copy(ROOT / "scripts/bench-deferred-init.sh", root / "usr/bin")
         shutil.copy(STATUS, root / "usr/bin" / STATUS.stem)
         shutil.copy(programs.teardown(), root / "usr/bin/padata-teardown")

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from . import arch, package, source, tree
+from . import arch, package, series, tree
 from .common import BUILD, logged
 
 OUT = BUILD / "rpm"
@@ -13,7 +13,8 @@ TOOLS_SPEC = f"""\
 %global __os_install_post %{{nil}}
 %global _build_id_links none
 Name: {package.TOOLS}
-Version: {source.VERSION}
+Epoch: {package.EPOCH}
+Version: {series.VERSION}
 Release: 1
 Summary: {package.SUMMARY}
 License: GPL-2.0-only
@@ -29,6 +30,7 @@ cp -a %{{_topdir}}/root/. %{{buildroot}}
 %defattr(-, root, root)
 /usr/bin/*
 /usr/lib/{package.TOOLS}
+%license /{package.LICENCE}
 """
 
 

@@ -11,7 +11,7 @@ import textwrap
 
 import pytest
 
-from harness import kernel, programs, qemu
+from harness import guest, kernel, programs, qemu
 from harness.common import ROOT
 
 HEADER = "format,benchmark,subject,kernel,threads,run,ms,cpu_ms\n"
@@ -596,6 +596,30 @@ def test_teardown_writes_the_same_format(script):
     assert done.stdout.startswith("exit 4k 8 MiB\n")
     (_, ms, _, _, _, runs), = table(done)["exit 4k 8 MiB"]
     assert float(ms) > 0 and runs == "3"
+
+
+def test_teardown_prints_a_table():
+    header, row = subprocess.check_output([programs.teardown(), "exit", "4k", "64"],
+                                          text=True).splitlines()
+    assert re.split(r" {2,}", header)[:4] == ["Operation", "Memory", "MiB", "Wall ms"]
+    assert len(header) == len(row)
+    mib, ms, _, per_gib = map(float, row.split()[2:])
+    assert mib == 64 and per_gib == pytest.approx(16 * ms, abs=0.2) and ms > 0
+
+
+def test_teardown_surveys_a_machine_within_its_limit(machine):
+    job = """
+        cd /sys/fs/cgroup
+        echo +memory >cgroup.subtree_control
+        mkdir -p limited/inner
+        echo 16M >limited/memory.max
+        echo $$ >limited/inner/cgroup.procs
+        teardown
+    """
+    text = guest.run(machine("survey", job, programs=[programs.teardown()])).output
+    assert "runs with 4 MiB" in text
+    times = re.findall(r"^\w.* ([\d.]+) +[\d.]+ +[\d.]+$", text, re.M)
+    assert len(times) == 6 and all(map(float, times))
 
 
 @pytest.mark.parametrize("args, message", [

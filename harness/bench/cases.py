@@ -66,7 +66,7 @@ class Case:
 
     def script(self) -> str:
         size = f"{self.mib * 1024:g}k" if self.mib % 1 else int(self.mib)
-        run = f"teardown {self.operation} {self.memory} {size} {self.repeats}\n"
+        run = f"teardown --raw {self.operation} {self.memory} {size} {self.repeats}\n"
         if self.folio_kib:
             knob = "enabled" if self.memory == "thp" else "shmem_enabled"
             pmd, folio = (f"{THP}/hugepages-{kib}kB/{knob}" for kib in (2048, self.folio_kib))

@@ -35,7 +35,7 @@ def times(operation: str, mib: int, sysctl: str, loads: Sequence[str], runs: int
     job = first + SETUP + "".join(
         f"echo {MODES[mode][0]} >/proc/sys/vm/{sysctl}\n"
         f"echo {MODES[mode][1]} >/sys/kernel/debug/padata_lend_priority\n"
-        f"{LOADS[load]} teardown {operation} 4k {mib}\n" for load, mode in cells)
+        f"{LOADS[load]} teardown --raw {operation} 4k {mib}\n" for load, mode in cells)
     step(f"Measuring {len(cells) // runs} mixes of load and helpers, {runs} times each")
     text = guest.run(Group("", [], job, mib + 1536, "", qemu_args).boot(PATCHED, CPUS)).output
     found = defaultdict(list)

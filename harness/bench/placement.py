@@ -27,7 +27,7 @@ def local_shares(memories: Sequence[str], runs: int) -> dict[str, list[float]]:
     """Where each page is follows from its address, and who freed it from the trace."""
     # The debug kernel is slow, so an eighth of the memory stands in for 1 GiB.
     job = "echo 2048 >/sys/kernel/debug/unmap_min_pages\n" + runs * "".join(
-        f"echo >{TRACING}/trace; teardown munmap {memory} {MIB}; cat {TRACING}/trace\n"
+        f"echo >{TRACING}/trace; teardown --raw munmap {memory} {MIB}; cat {TRACING}/trace\n"
         for memory in memories)
     text = guest.run(guest.Boot(
         "placement", build("debug"), NODES, job,

@@ -2,16 +2,18 @@
 /*
  * Time one way of populating, forking or unmapping memory. Runs on any kernel.
  *
- *   teardown [--csv] OPERATION MEMORY MIB [REPEATS]
+ *   teardown [[--csv | --raw] OPERATION MEMORY MIB [REPEATS]]
  *
- * A size that ends in "k" is in KiB.
+ * A size that ends in "k" is in KiB. With no arguments, it times the main calls.
  *
- * Prints a line for each repeat: its arguments, the wall time and the CPU time,
+ * --raw prints a line for each repeat: its arguments, the wall time and the CPU time,
  * helpers included, the address of the mapping, the CPU time that neighbours got
  * meanwhile, and how long others had to wait. Times are in nanoseconds.
  */
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/utsname.h>
 
 #include "memory.h"
@@ -19,6 +21,20 @@
 #include "window.h"
 
 #define UNMAP_THREADS	"/proc/sys/vm/unmap_threads"
+#define GIB		(1024.0 * MIB)
+
+#define SURVEY_REPEATS	3
+#define SURVEY_MAX_SIZE	(1024 * MIB)
+
+/* What a large program waits for. Each is an operation, a kind of memory and its name. */
+static const char * const survey_cases[][3] = {
+	{ "populate", "4k", "Populating anonymous memory" },
+	{ "populate", "memfd", "Populating shared memory" },
+	{ "fork", "4k", "fork()" },
+	{ "munmap", "4k", "munmap()" },
+	{ "exit", "4k", "Exit, with anonymous memory" },
+	{ "exit", "memfd", "Exit, with shared memory" },
+};
 
 static const struct operation * const tables[] = {
 	unmap_operations, populate_operations, fork_operations, host_operations,
@@ -73,6 +89,86 @@ static void print_csv_row(const char *operation, const char *memory)
 	printf(",t%lld,%.3f,%.3f\n", (long long)now(CLOCK_REALTIME), wall_ns / 1e6, cpu_ns / 1e6);
 }
 
+static void print_raw_row(const char *operation, const char *memory)
+{
+	printf("teardown %s %s %.10g %lld %lld 0x%lx %lld %lld\n", operation, memory,
+	       (double)size / MIB, (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,
+	       (long long)neighbours_ns, (long long)waited_ns);
+}
+
+static void print_row(const char *operation, const char *memory)
+{
+	printf("%-20s %-12s %9.10g %10.2f %10.2f %12.1f\n", operation, memory, (double)size / MIB,
+	       wall_ns / 1e6, cpu_ns / 1e6, wall_ns / 1e6 * GIB / size);
+}
+
+static const struct format {
+	const char *option;
+	const char *header;
+	void (*print)(const char *operation, const char *memory);
+} formats[] = {
+	{ "", "Operation            Memory             MiB    Wall ms     CPU ms ms for 1 GiB\n",
+	  print_row },
+	{ "--csv", "format,benchmark,subject,kernel,threads,run,ms,cpu_ms\n", print_csv_row },
+	{ "--raw", "", print_raw_row },
+};
+
+/* The tightest memory limit of this process's cgroups, or @room if that is less. */
+static size_t cgroup_room(size_t room)
+{
+	static const char * const limits[] = { "max", "high" };
+	char line[PATH_MAX] = "", *path, *end;
+	FILE *file = fopen("/proc/self/cgroup", "r");
+
+	while (file && fgets(line, sizeof(line), file) && strncmp(line, "0::", 3))
+		;
+	if (file)
+		fclose(file);
+
+	for (end = strchr(line, '\n'); end; end = strrchr(line, '/')) {
+		*end = '\0';
+		for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+			size_t limit;
+
+			if (asprintf(&path, "/sys/fs/cgroup%s/memory.%s", line + 3, limits[i]) < 0)
+				err(1, "asprintf");
+			file = fopen(path, "r");
+			if (file && fscanf(file, "%zu", &limit) == 1)
+				room = MIN(room, limit);
+			if (file)
+				fclose(file);
+			free(path);
+		}
+	}
+	return room;
+}
+
+/* A quarter of the free memory is harmless to take, and the cost grows in step with the size. */
+static int survey(void)
+{
+	double total = sysconf(_SC_PHYS_PAGES) * getpagesize();
+
+	size = MIN(cgroup_room(sysconf(_SC_AVPHYS_PAGES) * getpagesize()) / 4, SURVEY_MAX_SIZE);
+	size = MAX(size / PMD, 1) * PMD;
+	printf("The best of %d runs with %zu MiB of small pages, and what that comes to for all\n"
+	       "%.1f GiB of this machine.\n\n%-28s %10s %13s %13s\n", SURVEY_REPEATS, size / MIB,
+	       total / GIB, "Call", "Wall ms", "ms for 1 GiB", "s for it all");
+
+	for (size_t i = 0; i < ARRAY_SIZE(survey_cases); i++) {
+		int64_t best = INT64_MAX;
+
+		choose_memory(survey_cases[i][1]);
+		for (int run = 0; run < SURVEY_REPEATS; run++) {
+			fflush(stdout);
+			find_operation(survey_cases[i][0])->run();
+			best = MIN(best, wall_ns);
+		}
+		printf("%-28s %10.1f %13.1f %13.2f\n", survey_cases[i][2], best / 1e6,
+		       best / 1e6 * GIB / size, best / 1e9 * total / size);
+	}
+	return 0;
+}
+
 static size_t parse_count(const char *text, const char *suffix)
 {
 	char *end;
@@ -95,7 +191,10 @@ static size_t parse_size(const char *text)
 
 static int usage(FILE *to)
 {
-	fputs("Usage: teardown [--csv] OPERATION MEMORY MIB [REPEATS]\n\nOPERATION:", to);
+	fputs("Usage: teardown [[--csv | --raw] OPERATION MEMORY MIB [REPEATS]]\n\n"
+	      "With no arguments, it shows what the main calls cost on this machine.\n"
+	      "--csv is for bench-deferred-init.sh, and --raw has times in nanoseconds.\n\n"
+	      "OPERATION:", to);
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
 		for (const struct operation *op = tables[i]; op->name; op++)
 			fprintf(to, " %s", op->name);
@@ -111,12 +210,18 @@ static int usage(FILE *to)
 
 int main(int argc, char **argv)
 {
-	bool csv = argc > 1 && !strcmp(argv[1], "--csv");
+	const struct format *format = formats;
 	const struct operation *op;
 	size_t repeats;
 
-	argc -= csv;
-	argv += csv;
+	if (argc == 1)
+		return survey();
+
+	for (size_t i = 1; i < ARRAY_SIZE(formats); i++)
+		if (!strcmp(argv[1], formats[i].option))
+			format = &formats[i];
+	argc -= format != formats;
+	argv += format != formats;
 	if (argc < 4 || argc > 5)
 		return usage(argc == 2 && !strcmp(argv[1], "--help") ? stdout : stderr);
 
@@ -125,17 +230,11 @@ int main(int argc, char **argv)
 	size = parse_size(argv[3]);
 	repeats = argc == 5 ? parse_count(argv[4], "") : 1;
 
-	if (csv)
-		puts("format,benchmark,subject,kernel,threads,run,ms,cpu_ms");
+	fputs(format->header, stdout);
 	fflush(stdout);
 	while (repeats--) {
 		op->run();
-		if (csv)
-			print_csv_row(argv[1], argv[2]);
-		else
-			printf("teardown %s %s %.10g %lld %lld 0x%lx %lld %lld\n", argv[1], argv[2],
-			       (double)size / MIB, (long long)wall_ns, (long long)cpu_ns,
-			       (unsigned long)mem, (long long)neighbours_ns, (long long)waited_ns);
+		format->print(argv[1], argv[2]);
 		fflush(stdout);
 	}
 	return 0;
