@@ -14,9 +14,10 @@ def architecture() -> str:
 
 def source_for(theirs: dict[str, str] | None) -> Path:
     """A kernel that is to replace Debian's own keeps its fixes, and the options that they add."""
-    if theirs and bases.CURRENT.debian_pin in bases.PINS and not source.users_kernel():
+    src = tree.patched()
+    if theirs and bases.CURRENT.debian_pin in bases.PINS and tree.is_pinned():
         return tree.on_debian()
-    return tree.patched()
+    return src
 
 
 def kernel_packages(theirs: dict[str, str] | None) -> list[Path]:

@@ -24,7 +24,7 @@ def again() -> str:
 
 
 def import_next(origin: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=tree.BUILD) as scratch:
+    with tempfile.TemporaryDirectory(dir=tree.PATCHED.parent) as scratch:
         fresh = Path(scratch, "linux")
         source.copy_kernel(origin, fresh)
         version = source.version_of(fresh)
@@ -74,9 +74,9 @@ def review_twins() -> None:
         for file, function in unread:
             options = [row[0] for row in changed if row[1:3] == [file, function]]
             print(f"=== {function}() in {file}, the original of {' and '.join(options)}")
-            print(*list(difflib.unified_diff(*(
-                twins.definition(files, file, function).splitlines() for files in (old, new)),
-                lineterm=""))[2:], sep="\n", end="\n\n", flush=True)
+            was, now = (twins.definition(files, file, function).splitlines()
+                        for files in (old, new))
+            print(*list(difflib.unified_diff(was, now, lineterm=""))[2:], "", sep="\n", flush=True)
 
     if unread:
         raise Failure(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import arch, kernel, programs, source, tree
+from . import arch, fit, kernel, programs, source, tree
 from .common import BUILD, ROOT, Failure, logged, output, step
 
 TOOLS = "padata-tools"
@@ -104,16 +104,29 @@ def configured(src: Path, theirs: dict[str, str] | None, packages: Path) -> Kern
     return Kernel(src, config, "" if theirs else "-small")
 
 
+def install_selftests(scratch: Path, target: Path) -> None:
+    """On a release that the series has not met, they must not hold up the kernel."""
+    target.mkdir(parents=True)
+    try:
+        if not (tree.patched() / programs.SELFTESTS).exists():
+            raise Failure("They need a patch that was left out.")
+        logged("Building the selftests", "package-selftests",
+               ["make", "-C", tree.PATCHED / "tools/testing/selftests", "TARGETS=padata",
+                f"-j{os.cpu_count()}", f"O={scratch}", f"ARCH={arch.current().name}",
+                f"CROSS_COMPILE={arch.current().cross}", programs.headers_option(),
+                "USERLDFLAGS=-static", f"INSTALL_PATH={target}", "install"])
+    except Failure as failure:
+        if tree.is_pinned() or fit.is_strict():
+            raise
+        step(f"{TOOLS} gets no selftests. {failure}")
+
+
 @contextmanager
 def tools() -> Iterator[Path]:
     """The files of the tools' package, in a folder that is alone in its parent."""
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         root = Path(scratch, "package/root")
-        logged("Building the selftests", "package-selftests",
-               ["make", "-C", tree.patched() / "tools/testing/selftests", "TARGETS=padata",
-                f"-j{os.cpu_count()}", f"O={scratch}", f"ARCH={arch.current().name}",
-                f"CROSS_COMPILE={arch.current().cross}", programs.headers_option(),
-                "USERLDFLAGS=-static", f"INSTALL_PATH={root / SELFTESTS}", "install"])
+        install_selftests(Path(scratch), root / SELFTESTS)
         (root / "usr/bin").mkdir()
         (root / LICENCE).parent.mkdir(parents=True)
         shutil.copy(ROOT / "COPYING", root / LICENCE)
@@ -125,5 +138,6 @@ def tools() -> Iterator[Path]:
 
 
 def announce(packages: Iterable[Path]) -> None:
+    fit.report(tree.left_out())
     step("Built these; docs/installing.md says how to install and remove them:\n"
          + "\n".join(f"    {path}" for path in packages))

@@ -171,9 +171,8 @@ def at_commit(rev: str) -> Path:
 def on_debian() -> Path:
     """The series on top of the patches of Debian's own kernel."""
     pin = bases.CURRENT.debian_pin
-    patched()
     if not DEBIAN.exists():
-        git(BUILD, "clone", "-q", "--shared", "--no-checkout", PATCHED, DEBIAN)
+        git(BUILD, "clone", "-q", "--shared", "--no-checkout", patched(), DEBIAN)
     tag = f"debian-{bases.PINS[pin]['sha1']}"
     if not git(DEBIAN, "tag", "--list", tag):
         with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
