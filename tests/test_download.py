@@ -24,7 +24,7 @@ def archived(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        for name, value in [("SNAPSHOT", f"{url}/file"), ("mirror", lambda: url),
+        for name, value in [("SNAPSHOT", f"{url}/file"), ("mirror", lambda suite: url),
                             ("DOWNLOADS", tmp_path / "downloads"), ("PINS", {"linux": PIN})]:
             monkeypatch.setattr(download, name, value)
         yield tmp_path / "file" / PIN["sha1"]
