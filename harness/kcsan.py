@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from . import series, tree
+from . import tree
 
 # Races that stock has too, as patterns for their titles.
 INHERITED = re.compile("data-race in (" + "|".join([
@@ -21,7 +21,8 @@ INTERRUPT = re.compile(r"asm_(sysvec_|common_interrupt)|handle_softirqs")
 
 def our_functions() -> set[str]:
     """From the source, as some of our files are included in upstream's."""
-    text = "".join((tree.patched() / name).read_text() for name in series.our_files()
+    text = "".join((tree.patched() / name).read_text() for patch in tree.patches()
+                   for name in patch.adds
                    if name.endswith((".c", ".h")) and not re.search("^tools/|/tests/", name))
     return set(re.findall(r"^(?:\w[^(\n]*[ *])?([a-z_]\w*)\([^;{]*\)\n\{", text, re.M))
 

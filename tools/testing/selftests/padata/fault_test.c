@@ -184,6 +184,8 @@ static void count(struct outcome *outcome, const char *cgroup, int sign)
 	settle();
 	/* This flushes the cgroup's statistics, however few have changed. */
 	cg_write(cgroup, "memory.reclaim", "0");
+	/* On older kernels only this is sure to, and to wait for a flush that is under way. */
+	cgroup_key(cgroup, "cpu.stat", "usage_usec ");
 	for (size_t i = 0; i < ARRAY_SIZE(stat_keys); i++)
 		outcome->stats[i] += sign * (long)(cgroup_key(cgroup, "memory.stat", stat_keys[i]) /
 						   PAGE);
