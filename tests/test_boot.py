@@ -119,12 +119,12 @@ LARGE_PAGES = "" if arch.current() == arch.ARM64_64K else "hugepagesz=1G hugepag
 def steps(steady_machine):
     """The most threads that each kind of job had, and the log."""
     @functools.cache
-    def run(options, job=""):
+    def run(options, job="", large_pages=LARGE_PAGES):
         result = guest.run(steady_machine(
             re.sub(r"\W+", "-", f"steps-{options}"), f"{job}cat /sys/kernel/tracing/trace",
             nodes=(Node(2, 3 * GIB), Node(2, 5 * GIB // 2 + 1024)),
             qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else TURNS,
-            cmdline=f"{LARGE_PAGES} cma={CMA} trace_event=padata_job_start,padata_job_end "
+            cmdline=f"{large_pages} cma={CMA} trace_event=padata_job_start,padata_job_end "
                     f"{options}"))
         kinds, threads = {}, {}
         # This early, the trace cannot hash a job's address.
@@ -154,13 +154,14 @@ def test_steps_are_switched_off(steps, options, left):
 
 @pytest.mark.skipif(arch.current() != arch.X86_64, reason="arm64 keeps its boot memory online")
 def test_onlining_has_threads(steps):
+    """Without gigantic pages, which stock 6.12 lets cross into the movable zone."""
     threads, _ = steps("movablecore=1G", """
         echo 512 >/sys/kernel/debug/populate_min_pages
         cd /sys/devices/system/memory
         for zones in $(grep -lx Movable memory*/valid_zones | head -n 4); do
             echo offline >${zones%/*}/state && echo online >${zones%/*}/state
         done
-    """)
+    """, large_pages="")
     assert threads["online_memmap"] > 1 and threads["online_free"] > 1
 
 
