@@ -29,9 +29,9 @@ ADDS_TO_LIST = (rf"^@@ -(\d+),.*\n((?: .*\n)*)( .*\n(?:\+\n)*(?:\+{LIST_ENTRY})+
 
 RECORD_MESSAGE = f"""{series.RECORD}
 
-These files are generated for one tree. They have the version of the series,
-what was left out for this release, and a hash of each function that a fast
-path mirrors, as it now stands.
+These files are generated for one tree. They have the version of the
+series, what was left out for this release, and a hash of each function
+that a fast path mirrors, as it now stands.
 
 This patch is not for posting.
 

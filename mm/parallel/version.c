@@ -16,7 +16,7 @@ static ssize_t version_show(struct kobject *kobj, struct kobj_attribute *attr, c
 
 static ssize_t left_out_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%s", SERIES_LEFT_OUT);
+	return sysfs_emit_at(buf, 0, "%s", SERIES_LEFT_OUT);
 }
 
 static struct kobj_attribute version_attr = __ATTR_RO(version);
