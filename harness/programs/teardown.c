@@ -107,7 +107,7 @@ static const struct format {
 	const char *header;
 	void (*print)(const char *operation, const char *memory);
 } formats[] = {
-	{ "", "Operation            Memory             MiB    Wall ms     CPU ms ms for 1 GiB\n",
+	{ "", "Operation            Memory             MiB    Wall ms     CPU ms  Wall ms/GiB\n",
 	  print_row },
 	{ "--csv", "format,benchmark,subject,kernel,threads,run,ms,cpu_ms\n", print_csv_row },
 	{ "--raw", "", print_raw_row },
