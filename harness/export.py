@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,10 +19,7 @@ def every_patch() -> list[Patch]:
 def touched_files(patches: Sequence[Patch]) -> str:
     """A commit of only these files of the stock kernel, which is far quicker to build on."""
     names = {name for patch in patches for name in series.by_file(patch.hunks)}
-    with tempfile.TemporaryDirectory() as scratch:
-        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        git(tree.patched(), "update-index", "--index-info", env=index,
-            stdin=git(tree.PATCHED, "ls-tree", "base", "--", *names))
+    with series.index_of(tree.patched(), "base", names) as index:
         files = git(tree.PATCHED, "write-tree", env=index).strip()
     return git(tree.PATCHED, "commit-tree", "-m", "base", files).strip()
 
@@ -42,9 +38,9 @@ def write(target: Path, parent: str, patches: Sequence[Patch], cover: series.Ser
                      f"{figures.filled(cover.text)}\nThis is version {series.VERSION}.\n"))
 
 
-def whole(target: Path) -> Path:
+def whole(target: Path, patches: Sequence[Patch]) -> Path:
     """Write all the patches in a row, for git am."""
-    patches = series.part(every_patch(), series.every())
+    patches = series.part(patches, series.every())
     shutil.rmtree(target, ignore_errors=True)
     write(target, touched_files(patches), patches, series.cover(series.PATCHES / series.COVER))
     return target
@@ -52,8 +48,8 @@ def whole(target: Path) -> Path:
 
 def main(target: Path = BUILD / "patches") -> Path:
     """Also write each series in a folder, as it applies on only those that it needs."""
-    whole(target)
     patches = every_patch()
+    whole(target, patches)
     stock, version = touched_files(patches), source.version_of(tree.PATCHED)
     for one in series.every():
         # The guard's hashes are those of functions with all their hunks.

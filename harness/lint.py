@@ -48,7 +48,7 @@ def is_about_context(report: str) -> bool:
 def checkpatch() -> None:
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
                "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
-    patches = sorted(export.whole(BUILD / "checked").glob("*.patch"))
+    patches = sorted(export.whole(BUILD / "checked", export.every_patch()).glob("*.patch"))
     # checkpatch runs this, and carries on if it cannot.
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=THIS_PYTHON)
 

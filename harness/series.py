@@ -53,13 +53,20 @@ def apply_to(files: Path, diff: str, *options: str) -> None:
 
 
 @contextmanager
-def files_at(tree: Path, rev: str, names: Iterable[str]) -> Iterator[Path]:
-    """A scratch copy of those of these files that a commit has."""
+def index_of(tree: Path, rev: str, names: Iterable[str]) -> Iterator[dict[str, str]]:
+    """The environment for a scratch index, with those of these files that a commit has."""
     with tempfile.TemporaryDirectory() as scratch:
-        index, files = {"GIT_INDEX_FILE": f"{scratch}/index"}, Path(scratch, "linux")
-        files.mkdir()
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(tree, "update-index", "--index-info", env=index,
-            stdin=git(tree, "ls-tree", rev, "--", "Makefile", *names))
+            stdin=git(tree, "ls-tree", rev, "--", *names))
+        yield index
+
+
+@contextmanager
+def files_at(tree: Path, rev: str, names: Iterable[str]) -> Iterator[Path]:
+    """A scratch copy of those files, and of the Makefile."""
+    with index_of(tree, rev, ["Makefile", *names]) as index, tempfile.TemporaryDirectory() as copy:
+        files = Path(copy)
         git(tree, "checkout-index", "-a", f"--prefix={files}/", env=index)
         yield files
 

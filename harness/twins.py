@@ -10,8 +10,6 @@ from .common import ROOT, output, selected
 
 SCRIPT = ROOT / "scripts/check-twins.sh"
 TABLES = ROOT / "twins"
-# The hash of a function that a tree does not have.
-GONE = "gone"
 
 
 def table(base: bases.Base = bases.CURRENT) -> Path:
