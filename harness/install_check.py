@@ -6,24 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import bases, deb, download, guest, kernel, package, programs
+from . import deb, download, guest, kernel, package, programs
 from .common import BUILD, ROOT, Failure, logged, output, step
 
 DEBIAN = BUILD / "debian"
 DISK = DEBIAN / "disk"
-# The long-term bases are those of Debian 13.
-SUITE = "bookworm" if bases.CURRENT == bases.NEWEST else "trixie"
+# Its GRUB is the first of Debian's with GRUB_TOP_LEVEL.
+SUITE = "trixie"
 
 # The modules that stay. Those that are built in do, but for debug info.
 NEEDED = re.compile(r"CONFIG_(VIRTIO|VIRTIO_PCI\w*|VIRTIO_BLK|EXT4_FS|AUTOFS_FS|CRYPTO_CRC32C)$")
 
+# The steps of docs/installing.md.
 GRUB_CHOICE = "/etc/default/grub.d/padata.cfg"
-
-# The way back, as docs/installing.md gives it.
-BOOT_DEBIANS_KERNEL = """
-    entry=$(grep -o "gnulinux-[^']*-amd64-advanced-[^']*" /boot/grub/grub.cfg | head -n 1)
-    grub-reboot "1>$entry"
-"""
+KEEP_DEFAULT = f'echo "GRUB_TOP_LEVEL=/boot/vmlinuz-$(uname -r)" | tee {GRUB_CHOICE}'
+BOOT_ONCE = """grub-reboot "1>$(grep -o "gnulinux-[^']*{}-advanced-[^']*" /boot/grub/grub.cfg)\""""
+END_TRIAL = f"rm {GRUB_CHOICE}; update-grub"
 
 # The selftests compare global counters, which udev's workers move when they exit.
 BECOME_IDLE = """
@@ -68,22 +66,24 @@ def fresh_disk() -> str:
 
 @contextmanager
 def installed(image: Path) -> Iterator[None]:
-    """The disk boots this kernel until the end of the block, and Debian's own after it."""
+    """The one boot that the block makes is of this kernel. Afterwards it is removed."""
     name = image.name.split("_")[0]
-    debians = fresh_disk()
-    # Debian's own kernel may be a later point release.
-    first = f"GRUB_TOP_LEVEL=/boot/vmlinuz-{name.removeprefix('linux-image-')}"
-    boot("install", f"echo {first} >{GRUB_CHOICE}; dpkg -i bin/*.deb", [image, deb.tools_package()])
-    yield
+    ours, debians = name.removeprefix("linux-image-"), fresh_disk()
+    boot("install", f"{KEEP_DEFAULT}; dpkg -i bin/*.deb; {BOOT_ONCE.format(ours)}",
+         [image, deb.tools_package()])
 
-    running, text = boot("go-back", "padata-status; dmesg | grep ' init: '\n"
-                                    f"bench-deferred-init.sh record\n{BOOT_DEBIANS_KERNEL}")
-    if f"linux-image-{running}" != name:
-        raise Failure(f"GRUB booted {running} instead of {name}")
+    running, text = boot("try", "padata-status; dmesg | grep ' init: '\n"
+                                "bench-deferred-init.sh record")
+    if running != ours:
+        raise Failure(f"GRUB booted {running} instead of {ours}")
     if not re.search(r"node 1 deferred init: .*memory init: ", text, re.S):
         raise Failure(f"{name} did not log its deferred init and its phases")
+    if boot("end-the-trial", f"{END_TRIAL}; {BOOT_ONCE.format(ours)}")[0] != debians:
+        raise Failure(f"the boot after the trial was not one of {debians}")
+    yield
 
-    before, _ = boot("remove", f"rm {GRUB_CHOICE}; dpkg --purge {name} {package.TOOLS}")
+    boot("go-back", BOOT_ONCE.format(debians))
+    before, _ = boot("remove", f"dpkg --purge {name} {package.TOOLS}")
     after, left = boot("look", "ls /boot /lib/modules; cat /boot/grub/grub.cfg")
     if {before, after} != {debians} or "padata" in left:
         raise Failure(f"removing {name} did not lead back to {debians}")
