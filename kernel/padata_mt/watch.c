@@ -9,7 +9,8 @@
  *
  * So a timer watches each helper for as long as it is weak. If the helper has
  * been waiting for a CPU for nearly a whole period, a realtime thread lifts it
- * to the weight of its rivals. If that has not helped a period later, it is moved.
+ * to the weight of its rivals. If that has not helped a period later, it is moved
+ * to a CPU with less in its way, if there is one.
  */
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
@@ -43,7 +44,7 @@ static void rescue(struct kthread_work *work)
 
 		scoped_guard(raw_spinlock_irqsave, &task->pi_lock)
 			cpumask_and(cpus, &task->cpus_mask, cpu_active_mask);
-		padata_mt_move(task, cpumask_next_wrap(task_cpu(task), cpus), cpus);
+		padata_mt_move(task, sched_helper_better_cpu(task, cpus), cpus);
 	}
 
 	WRITE_ONCE(watch->rescued, true);

@@ -321,6 +321,38 @@ void sched_helper_end(void)
 	set_cookie_from(NULL);
 }
 
+/* What is in a helper's way on a CPU: nothing, a task that will share it, or one that will not. */
+static int obstacle_on(int cpu)
+{
+	struct task_struct *curr = rcu_dereference(cpu_rq(cpu)->curr);
+
+	if (curr != current && data_race(rt_or_dl_task(curr))) /* A hint. */
+		return 2;
+
+	return data_race(cpu_rq(cpu)->nr_running) > (curr == current); /* Likewise. */
+}
+
+/**
+ * sched_helper_better_cpu - find a CPU on which a starved helper would run sooner
+ * @helper: The kernel thread.
+ * @cpus: Those that it may use.
+ *
+ * A CPU that is as busy as its own is worse, as it would join the back of the queue there.
+ *
+ * Return: The CPU, or nr_cpu_ids if there is none.
+ */
+unsigned int sched_helper_better_cpu(struct task_struct *helper, const struct cpumask *cpus)
+{
+	unsigned int own = task_cpu(helper), best = own, cpu;
+
+	guard(rcu)();
+	for_each_cpu_wrap(cpu, cpus, own)
+		if (obstacle_on(cpu) < obstacle_on(best))
+			best = cpu;
+
+	return best == own ? nr_cpu_ids : best;
+}
+
 /**
  * sched_helper_lift - let a starved helper have about half of its CPU
  * @helper: The kernel thread. It must stop its work as soon as it can.

@@ -19,6 +19,7 @@ void sched_helper_weaken(void);
 bool sched_helper_has_rivals(void);
 void sched_helper_adopt(struct task_struct *owner);
 void sched_helper_end(void);
+unsigned int sched_helper_better_cpu(struct task_struct *helper, const struct cpumask *cpus);
 void sched_helper_lift(struct task_struct *helper);
 bool sched_helper_is_weaker(struct task_struct *helper, struct task_struct *from);
 void sched_helper_match(struct task_struct *owner, unsigned int nr_helpers);
