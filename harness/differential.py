@@ -14,7 +14,8 @@ NODES = (Node(3, 320), Node(1, 192))
 ONE_CPU_A_SOCKET = ("-smp", "sockets=4")
 
 # What a job of each kind adds to in /proc/vmstat.
-JOBS = ("populate_parallel", "unmap_parallel", "fork_parallel")
+COUNTED = ("populate_parallel", "unmap_parallel", "fork_parallel",
+           "batch_populated", "batch_unmapped", "batch_forked")
 
 # The pages in a step of a job.
 STEP = 512
@@ -40,16 +41,10 @@ SETUP = """
     # Without this, a move to another cgroup waits for a grace period, and the call is over by then.
     mount -o remount,favordynmods /sys/fs/cgroup
     echo +memory +cpuset >/sys/fs/cgroup/cgroup.subtree_control
-
-    # Each batch of new pages allocates one list of them.
-    cd /sys/kernel/tracing
-    echo 'call_site.function == new_folios_alloc' >events/kmem/kmalloc/filter
-    echo 1 >events/kmem/kmalloc/enable
 """
 
 COUNTERS = f"""
-    awk '/^(entries|overrun):/ {{ n += $2 }} END {{ print "count batches", n }}' per_cpu/*/stats
-    grep -E '^({"|".join(JOBS)}) ' /proc/vmstat | sed 's/^/count /'
+    grep -E '^({"|".join(COUNTED)}) ' /proc/vmstat | sed 's/^/count /'
 """
 
 

@@ -35,7 +35,7 @@ def test_every_limit_is_met(off, default):
 
 
 def test_only_the_default_kernel_runs_jobs_and_batches(off, default):
-    for name in ("batches", *differential.JOBS):
+    for name in differential.COUNTED:
         assert differential.counts(off, "count")[name] == 0, f"{name}\n{REPEAT}"
         assert differential.counts(default, "count")[name] > 0, f"{name}\n{REPEAT}"
 

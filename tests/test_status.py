@@ -80,7 +80,8 @@ def said(result):
 
 
 def test_the_machine(said):
-    assert "Batching on\nHelpers on, up to 4; " in said["on"]
+    assert re.search(r"Batching on; pages: \d{5} populated, \d{5} unmapped, [1-9]\d* forked\n"
+                     "Helpers on, up to 4; ", said["on"])
     assert "- unmap off (vm.unmap_threads=1); 1 parallel; serial: off 1\n" in said["on"]
     assert "- fork on, up to 3 threads; 0 parallel\n" in said["on"]
     assert "Boot node 1 deferred init: " in said["on"]
@@ -114,7 +115,8 @@ def test_a_process_or_a_cgroup(said, name, lines):
 
 
 @pytest.mark.parametrize("name, samples", [
-    ("prometheus", ["padata_active 1", 'padata_setting{sysctl="fork_threads"} 3',
+    ("prometheus", ["padata_active 1", "# TYPE padata_batched_pages_total counter",
+                    'padata_setting{sysctl="fork_threads"} 3',
                     'padata_calls_total{kind="unmap",result="serial_off"} 1',
                     f'padata_series_info{{version="{series.VERSION}"}} 1']),
     ("stock-prometheus", ["padata_active 0"]),

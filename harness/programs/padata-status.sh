@@ -59,6 +59,10 @@ jobs_of() {
 	' /proc/vmstat
 }
 
+batched() {
+	awk 'sub(/^batch_/, "") { printf "%s%s %s", n++ ? ", " : "pages: ", $2, $1 }' /proc/vmstat
+}
+
 # Sets $state from a limit, whose value at which it is off is the second argument.
 look_at() {
 	value=
@@ -87,7 +91,7 @@ machine() {
 
 	look_at vm/batch_pages 0
 	[ "$state" != on ] || active=yes
-	row Batching "$state"
+	row Batching "$state${value:+; $(batched)}"
 
 	look_at kernel/padata_max_helpers 0
 	helpers=$state
@@ -196,6 +200,7 @@ jobs_in_words() {
 		say["serial_nomem"] = "had no memory for a plan"
 		say["serial_resctrl"] = "were in a resctrl group"
 		say["serial_ext"] = "ran under sched_ext"
+		say["serial_mapping"] = "populated a kind of mapping that gets no helpers, such as a file"
 	}
 	$1 in say && $2 { print $2 " " say[$1]; any = 1 }
 	END { if (!any) print "None has been large enough for helpers." }' "$1"
@@ -286,6 +291,8 @@ prometheus() {
 		/proc/sys/kernel/padata_max_helpers | metric setting gauge 'The value of a sysctl.'
 	sed -nE 's/^(unmap|populate|fork)_(parallel|serial_[a-z]+)/{kind="\1",result="\2"}/p' \
 		/proc/vmstat | metric calls_total counter 'Large calls, by how they were run.'
+	sed -nE 's/^batch_([a-z]+)/{call="\1"}/p' /proc/vmstat |
+		metric batched_pages_total counter 'Pages that were handled in batches.'
 	samples result $COUNTERS/parallel $COUNTERS/serial_* |
 		metric jobs_total counter 'Jobs, by whether a helper took part, or why none did.'
 	value_of $COUNTERS/helper_usec | awk '{ printf " %.6f\n", $1 / 1e6 }' |

@@ -135,6 +135,7 @@ static inline bool padata_mt_in_helper(void)
 
 int padata_reserve_helpers(unsigned int nr_helpers);
 bool padata_may_get_helpers(struct padata_mt_job *job);
+void padata_count_unsuitable_mapping(void);
 
 int padata_mt_proc_threads(const struct ctl_table *table, int dir, void *buffer,
 			   size_t *lenp, loff_t *ppos);

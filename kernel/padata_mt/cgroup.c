@@ -32,14 +32,25 @@ void padata_mt_cgroup_put(struct padata_mt_run *run)
 	cgroup_put(run->cgroup);
 }
 
+/* The root's counters are the system's. */
+static void count_in(struct cgroup *cgrp, enum padata_mt_stat stat, long n)
+{
+	for (int level = 1; level <= cgrp->level; level++)
+		atomic_long_add(n, &cgrp->ancestors[level]->padata.stats[stat]);
+}
+
 void padata_mt_cgroup_count(struct padata_mt_run *run, enum padata_mt_stat stat, long n)
 {
 	if (stat == PADATA_MT_HELPERS)
 		atomic_add(n, &run->cgroup->padata.own_helpers);
 
-	/* The root's counters are the system's. */
-	for (int level = 1; level <= run->cgroup->level; level++)
-		atomic_long_add(n, &run->cgroup->ancestors[level]->padata.stats[stat]);
+	count_in(run->cgroup, stat, n);
+}
+
+void padata_mt_cgroup_count_current(enum padata_mt_stat stat)
+{
+	guard(rcu)();
+	count_in(sched_helper_cgroup(current, false), stat, 1);
 }
 
 /* The job wants helpers from now on if @n is 1, and no longer if it is -1. */

@@ -33,6 +33,7 @@ static struct kobj_attribute stat_attrs[NR_PADATA_MT_STATS] = {
 	[PADATA_MT_SERIAL_BUSY]		= STAT(serial_busy),
 	[PADATA_MT_SERIAL_RESCTRL]	= STAT(serial_resctrl),
 	[PADATA_MT_SERIAL_SCHED_EXT]	= STAT(serial_ext),
+	[PADATA_MT_SERIAL_MAPPING]	= STAT(serial_mapping),
 	[PADATA_MT_CALLER_CHUNKS]	= STAT(caller_chunks),
 	[PADATA_MT_HELPER_CHUNKS]	= STAT(helper_chunks),
 	[PADATA_MT_REMOTE_CHUNKS]	= STAT(remote_chunks),

@@ -136,6 +136,17 @@ bool padata_may_get_helpers(struct padata_mt_job *job)
 	return false;
 }
 
+/**
+ * padata_count_unsuitable_mapping - count a job that the current task does not start
+ *
+ * For work that is large enough, but in a kind of mapping that helpers cannot use.
+ */
+void padata_count_unsuitable_mapping(void)
+{
+	atomic_long_inc(&padata_mt_stats[PADATA_MT_SERIAL_MAPPING]);
+	padata_mt_cgroup_count_current(PADATA_MT_SERIAL_MAPPING);
+}
+
 /* Queue the helpers that the job lacks. Returns PADATA_MT_PARALLEL, or why it lacks some. */
 static enum padata_mt_stat add_helpers(struct padata_mt_run *run, bool late)
 {

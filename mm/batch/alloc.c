@@ -244,5 +244,6 @@ void new_folios_done(struct new_folios *new)
 	for (unsigned int i = new->nr; i < new->nr_allocated; i++)
 		if (new->folios[i])
 			folio_put(new->folios[i]);
+	count_vm_events(BATCH_POPULATED, new->nr);
 	kfree(new);
 }

@@ -183,5 +183,6 @@ unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_st
 
 	if (!nr)
 		*not_before = addr + PAGE_SIZE * min(done + (done < MIN_RUN ? PAUSE : 1), max_nr);
+	count_vm_events(BATCH_FORKED, done);
 	return done;
 }

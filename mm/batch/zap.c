@@ -285,6 +285,7 @@ static __always_inline struct zapped zap_run(struct mmu_gather *tlb, struct vm_a
 
 	unmapped_end(&unmapped, first, nr_unmapped);
 	zapped.nr = ptep - start;
+	count_vm_events(BATCH_UNMAPPED, zapped.nr);
 	return zapped;
 }
 

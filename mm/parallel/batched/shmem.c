@@ -83,7 +83,7 @@ pgoff_t shmem_populate_parallel(struct shmem_populate *pop, pgoff_t start, pgoff
 
 	result = begin_job(&hj, start, &end);
 	if (result != POPULATE_PARALLEL) {
-		count_vm_event(result);
+		populate_count_refusal(result);
 		pop->alone = true;
 		return start;
 	}

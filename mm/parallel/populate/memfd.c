@@ -96,7 +96,7 @@ void __hugetlb_memfd_parallel(struct file *memfd, loff_t start, loff_t last,
 
 	result = begin_job(&mj, index, &end);
 	if (result != POPULATE_PARALLEL) {
-		count_vm_event(result);
+		populate_count_refusal(result);
 		return;
 	}
 

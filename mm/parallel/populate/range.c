@@ -380,7 +380,7 @@ long __populate_parallel(struct mm_struct *mm, unsigned long start, unsigned lon
 	unsigned long second, reached = start;
 
 	if (result != POPULATE_PARALLEL) {
-		count_vm_event(result);
+		populate_count_refusal(result);
 		return 0;
 	}
 

@@ -27,6 +27,14 @@ enum vm_event_item populate_may_split(void)
 	return POPULATE_PARALLEL;
 }
 
+/* For a range that gets no job. */
+void populate_count_refusal(enum vm_event_item why)
+{
+	count_vm_event(why);
+	if (why == POPULATE_SERIAL_MAPPING)
+		padata_count_unsuitable_mapping();
+}
+
 /* For a step whose pages have this policy, which it puts. If not, the step has given up. */
 bool populate_step_may_run(struct populate_steps *steps, struct mempolicy *policy)
 {

@@ -56,6 +56,7 @@ static inline bool populate_give_up(struct populate_steps *steps, enum vm_event_
 }
 
 enum vm_event_item populate_may_split(void);
+void populate_count_refusal(enum vm_event_item why);
 enum vm_event_item populate_steps_begin(struct populate_steps *steps, struct mempolicy *policy);
 bool populate_step_may_run(struct populate_steps *steps, struct mempolicy *policy);
 unsigned long populate_steps_run(struct populate_steps *steps, unsigned long start,
