@@ -7,6 +7,7 @@ original runs. A patch that does not apply is left out, with all that may depend
 import json
 import os
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -30,19 +31,22 @@ ADDS_TO_LIST = (rf"^@@ -(\d+),.*\n((?: .*\n)*)( .*\n(?:\+\n)*(?:\+{LIST_ENTRY})+
 RECORD_MESSAGE = f"""{series.RECORD}
 
 These files are generated for one tree. They have the version of the
-series, what was left out for this release, and a hash of each function
-that a fast path mirrors, as it now stands.
+series, what was left out for this release, a hash of each function that
+a fast path mirrors, as it now stands, and the symbols that hold its code.
 
 This patch is not for posting.
 
 Assisted-by: LLM
 """
 
-HEADER = """/* SPDX-License-Identifier: GPL-2.0-only */
+GENERATED = """/* SPDX-License-Identifier: GPL-2.0-only */
 /* Generated when the series was applied to this tree. */
-#define SERIES_VERSION "{version}"
+"""
+HEADER = GENERATED + """#define SERIES_VERSION "{version}"
 #define SERIES_LEFT_OUT ""{left_out}
 """
+# This has run before a live patch can be loaded.
+BOOT_ONLY = "BATCHED_DEFERRED_INIT"
 
 
 @dataclass
@@ -162,6 +166,17 @@ def marked_broken(files: Path, names: Iterable[str], options: Iterable[str]) -> 
         for name, text in texts.items())
 
 
+def originals(files: Path, patches: Sequence[Patch], base: bases.Base) -> str:
+    """The rows of the table in livepatch.c. An option goes off with one that it needs."""
+    symbols, text = twins.symbols(files, base), GENERATED
+    for option, needs in requirements(patches).items():
+        if option in symbols and option != BOOT_ONLY:
+            symbols[option].update(*(symbols.get(name, ()) for name in needs))
+            names = ", ".join(map(json.dumps, sorted(symbols[option])))
+            text += textwrap.fill(f"TWIN({option}, {names}),", 100, subsequent_indent=" " * 5) + "\n"
+    return text
+
+
 def add_record(files: Path, done: Fit, off: Iterable[str], base: bases.Base) -> None:
     readers = [patch for patch in done.patches if patch.series_name == GUARD]
     if not readers:
@@ -172,6 +187,7 @@ def add_record(files: Path, done: Fit, off: Iterable[str], base: bases.Base) -> 
     record = Patch(readers[0].folder, "00-record.patch", RECORD_MESSAGE, {
         "localversion-padata": f"-padata{series.VERSION}\n",
         "mm/parallel/fitted.h": HEADER.format(version=series.VERSION, left_out=lines),
+        "mm/parallel/originals.h": originals(files, done.patches, base),
         "scripts/check-twins.txt": "# SPDX-License-Identifier: GPL-2.0-only\n"
                                    + twins.as_text(twins.found_in(files, base)),
     }, marked_broken(files, touched, off))

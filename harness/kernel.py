@@ -19,6 +19,7 @@ FRAGMENTS = {
     "rt": ["guest", "x86_64", "devices", "stress", "races", "rt"],
     "debug-arm64": ["guest", "arm64", "stress", "debug", "limits"],
     "debug-arm64-64k": ["guest", "arm64", "stress", "debug", "64k"],
+    "modules": ["guest", "x86_64", "devices", "pins", "modules"],
     "deb": ["guest", "x86_64", "deb"],
     "deb-arm64": ["guest", "deb", "arm64"],
     "deb-arm64-64k": ["guest", "deb", "arm64", "64k"],

@@ -21,7 +21,8 @@ EXCUSED = [r"Avoid CamelCase: <__SetPage(Buddy|Reserved)>$",
            *bases.PINS[bases.CURRENT.pin].get("excused", "").strip().splitlines()]
 
 # What has hunks of ours, and is not in the bench kernel.
-ALSO_TOUCHED = "PAGE_EXTENSION CGROUP_HUGETLB VDPA VHOST_MENU VHOST_VDPA"
+ALSO_TOUCHED = ("PAGE_EXTENSION CGROUP_HUGETLB VDPA VHOST_MENU VHOST_VDPA MODULES FTRACE "
+                "FUNCTION_TRACER DYNAMIC_FTRACE KALLSYMS_ALL LIVEPATCH")
 
 # The kernel's scripts run the first python3 that they find.
 THIS_PYTHON = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from . import arch, backports, bases, fit, install_check, kernel, lint, package_check
-from . import programs, series, tree
+from . import arch, backports, bases, bypass, fit, install_check, kernel, lint, module_check
+from . import package_check, programs, series, tree
 from .common import BUILD, Failure, logged, on_base, selected, step
 from .series import git
 
@@ -151,7 +151,8 @@ def main() -> None:
     checks: dict[str, Callable[[], None]] = {name: partial(link, name) for name in BUILDS}
     checks |= {"sphinx": sphinx, "commits": every_commit, "selftests": every_selftest,
                "deb-small": install_check.small, "deb-debian": install_check.debian,
-               "rpm": package_check.rpm,
+               "rpm": package_check.rpm, "rpm-symbols": module_check.rpm_symbols,
+               "live-patch": module_check.live_patches, "bypassed": bypass.main,
                "packages-arm64": lambda: on_base(bases.CURRENT, "portability", "ARCH=arm64")}
     if bases.CURRENT == bases.NEWEST:
         checks |= {base.name: partial(older_base, base) for base in bases.OLDER}

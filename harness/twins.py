@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from .common import ROOT, output, selected
 
 SCRIPT = ROOT / "scripts/check-twins.sh"
 TABLES = ROOT / "twins"
+# What comes before a function's name, that name, and its body.
+DEFINITION = r"^((?=\w)[\w\s*]*?)(\w+)\([^;{}]*\n\{\n((?:(?!\}).*\n)*)"
 
 
 def table(base: bases.Base = bases.CURRENT) -> Path:
@@ -39,6 +42,26 @@ def changed(tree: Path, base: bases.Base = bases.CURRENT) -> list[list[str]]:
 
 def definition(tree: Path, file: str, function: str) -> str:
     return output([SCRIPT, "--show", tree / file, function])
+
+
+def symbols(tree: Path, base: bases.Base) -> dict[str, set[str]]:
+    """For each option, its originals and the functions that one may have been inlined into."""
+    static, callers = set(), defaultdict(set)
+    for file in {row[1] for row in rows(base) if (tree / row[1]).exists()}:
+        for kind, name, body in re.findall(DEFINITION, (tree / file).read_text(), re.M):
+            if "static" in kind:
+                static.add(name)
+            for called in re.findall(r"(\w+)\(", body):
+                callers[called].add(name)
+
+    found: dict[str, set[str]] = defaultdict(set)
+    left = [(row[0], row[2]) for row in rows(base)]
+    while left:
+        option, name = left.pop()
+        if name not in found[option] and name in static:
+            left += [(option, caller) for caller in callers[name]]
+        found[option].add(name)
+    return found
 
 
 def accept(row: Sequence[str]) -> None:

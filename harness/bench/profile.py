@@ -40,6 +40,8 @@ class Profile:
     ipis: int
     # The function at which the window closed.
     end: str
+    # How often the kernel's block of code at each address has run.
+    blocks: Counter[int]
 
     @property
     def instructions(self) -> int:
@@ -79,14 +81,16 @@ def parse(printed: str, symbols: Symbols) -> list[Profile]:
         blocks = [block for block in rows(text, "block") if block[0] >= KERNEL_START]
         sites = rows(text, "hold")
         functions: Counter[str] = Counter()
-        for address, _, instructions, _ in blocks:
+        runs: Counter[int] = Counter()
+        for address, times, instructions, _ in blocks:
+            runs[address] += times
             functions[symbols.function(address)] += instructions
         return Profile(
             [row[1] for row in rows(text, "cpu")], functions,
             {name: holds([site for site in sites if site[0] in known[name]]) for name in known},
             holds(sites).count, sum(block[3] for block in blocks),
             sum(block[1] for block in blocks if block[0] in handlers),
-            symbols.function(rows(text, "end")[0][0]))
+            symbols.function(rows(text, "end")[0][0]), runs)
 
     return [window(text) for text in printed.split("window\n")[1:]]
 

@@ -104,6 +104,8 @@ machine() {
 		look_at "vm/${kind}_threads" 1
 		if [ "$state" = on ] && [ "$helpers" != on ]; then
 			state='off (no helpers)'
+		elif [ "$state" = on ] && grep -qis "^parallel_$kind is off" $SERIES/left_out; then
+			state='off (live patch)'
 		elif [ "$state" = on ]; then
 			active=yes
 			[ "$value" = 0 ] || state="on, up to $value threads"

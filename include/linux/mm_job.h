@@ -55,11 +55,18 @@ static __always_inline bool mm_job_is_built(enum mm_job_kind kind)
 	       IS_ENABLED(CONFIG_PARALLEL_FORK);
 }
 
+static __always_inline bool mm_job_is_stale(enum mm_job_kind kind)
+{
+	return mm_twin_is_stale(kind == MM_JOB_UNMAP ? MM_TWIN_PARALLEL_UNMAP :
+				kind == MM_JOB_POPULATE ? MM_TWIN_PARALLEL_POPULATE :
+				MM_TWIN_PARALLEL_FORK);
+}
+
 /* This is inline, so that a small operation makes no call. */
 static __always_inline bool mm_job_is_large(enum mm_job_kind kind, unsigned long work)
 {
 	return mm_job_is_built(kind) && work >= READ_ONCE(mm_job_types[kind].min_work) &&
-	       !mm_parallel_off;
+	       !mm_parallel_off && !mm_job_is_stale(kind);
 }
 
 #define unmap_is_large(work)	mm_job_is_large(MM_JOB_UNMAP, work)

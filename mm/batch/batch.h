@@ -21,7 +21,8 @@ DECLARE_STATIC_KEY_TRUE(batch_pages_key);
 
 /* Is CONFIG_BATCHED_<what> built, and vm.batch_pages on? That can change at any time. */
 #define batching(what) \
-	(IS_ENABLED(CONFIG_BATCHED_##what) && static_branch_likely(&batch_pages_key))
+	(IS_ENABLED(CONFIG_BATCHED_##what) && static_branch_likely(&batch_pages_key) && \
+	 !mm_twin_is_stale(MM_TWIN_BATCHED_##what))
 
 static inline unsigned long folio_memcg_data(const struct folio *folio)
 {

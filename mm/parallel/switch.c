@@ -10,6 +10,7 @@
 #include <linux/string_choices.h>
 
 bool mm_parallel_off __ro_after_init;
+unsigned long mm_stale_twins __read_mostly;
 
 static int __init parse_mm_parallel(char *arg)
 {

@@ -4,6 +4,7 @@
  */
 #include <linux/init.h>
 #include <linux/kobject.h>
+#include <linux/mm_livepatch.h>
 #include <linux/printk.h>
 #include <linux/sysfs.h>
 
@@ -16,7 +17,9 @@ static ssize_t version_show(struct kobject *kobj, struct kobj_attribute *attr, c
 
 static ssize_t left_out_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
-	return sysfs_emit_at(buf, 0, "%s", SERIES_LEFT_OUT);
+	int len = sysfs_emit_at(buf, 0, "%s", SERIES_LEFT_OUT);
+
+	return IS_ENABLED(CONFIG_LIVEPATCH) ? mm_livepatch_show(buf, len) : len;
 }
 
 static struct kobj_attribute version_attr = __ATTR_RO(version);

@@ -137,7 +137,8 @@ int hugetlb_fallocate_parallel(struct vm_area_struct *vma, pgoff_t *index, pgoff
 	unsigned int alone = 0;
 
 	/* folio_zero_user() makes a job of each folio that is large enough. */
-	if (populate_is_large(nr_pages) || !populate_is_large((end - *index) * nr_pages))
+	if (populate_is_large(nr_pages) || !populate_is_large((end - *index) * nr_pages) ||
+	    mm_twin_is_stale(MM_TWIN_PARALLEL_FALLOCATE))
 		return 0;
 
 	while (mm_job_init(&job, MM_JOB_POPULATE, min(end - *index, MAX_BATCH) * nr_pages) &&

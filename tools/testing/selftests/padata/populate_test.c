@@ -524,7 +524,10 @@ TEST_F_TIMEOUT(prefault, userfaultfd_is_serial, TIMEOUT)
 	if (fd < 0 || ioctl(fd, UFFDIO_API, &api) || ioctl(fd, UFFDIO_REGISTER, &range))
 		SKIP(return, "needs userfaultfd with write protection");
 
+	cgroup_enter(self->cgroup);
 	expect_serial_for(_metadata, self, "mapping");
+	EXPECT_EQ(cgroup_key(self->cgroup, "cpu.stat.helpers", "serial_mapping "), 1);
+	cgroup_enter(cg_name(self->cgroup, ".."));
 }
 
 TEST_F_TIMEOUT(prefault, io_flusher_is_serial, TIMEOUT)
