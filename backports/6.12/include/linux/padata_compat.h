@@ -86,6 +86,9 @@
 #define charges_can_move()		false
 #endif
 
+/* It is enough only on SMP. */
+#define pcp_trylock_smp(zone)	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
+
 /* These take fewer arguments here. */
 #define post_alloc_hook(page, order, gfp, ...)	post_alloc_hook(page, order, gfp)
 #define init_pageblock_migratetype(page, type, ...) set_pageblock_migratetype(page, type)
