@@ -23,7 +23,7 @@ TARGETS := demo check test bench workloads teardown deb rpm stress upstream-test
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 	@echo
-	@echo 'BASE=6.12    work on this kernel line: 7.3, which is the default, 6.18 or 6.12'
+	@echo 'BASE=6.12    work on this kernel line: 7.3, which is the default, 7.0, 6.18 or 6.12'
 	@echo 'KERNEL=path  a kernel tree or tarball to use instead of downloading one'
 	@echo 'SERIES=name  apply only these series, and those that they need'
 	@echo 'WITHOUT=opt  leave a fast path off'

@@ -10,7 +10,7 @@ from harness.bench import gains
 from harness.common import ROOT, Failure, environment
 from harness.series import git
 
-NEWER, OLDEST = bases.OLDER
+NEWER, *_, OLDEST = bases.OLDER
 
 
 def make(*args):
@@ -62,7 +62,7 @@ def test_names_of_a_base(monkeypatch, typed):
 
 def test_an_unknown_base():
     done = make("tree", "BASE=6.1$(x)")
-    assert done.returncode and "BASE=6.1$(x) is not one of: 7.3, 6.18, 6.12" in done.stderr
+    assert done.returncode and "BASE=6.1$(x) is not one of: 7.3, 7.0, 6.18, 6.12" in done.stderr
 
 
 TEXT = "".join(f"line {n}\n" for n in range(9))

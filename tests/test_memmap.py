@@ -72,7 +72,8 @@ class Layout:
 
 def mirror_node_0(debugger):
     """As EFI firmware would report it."""
-    debugger.run_to("mm_core_init_early" if bases.CURRENT == bases.NEWEST else "free_area_init")
+    early = "early-core-init" not in bases.CURRENT.lacks
+    debugger.run_to("mm_core_init_early" if early else "free_area_init")
     regions = debugger.address("memblock_memory_init_regions")
     for at in range(regions, regions + 16 * 24, 24):
         base, size, flags = struct.unpack("<QQI", debugger.read(at, 20))
