@@ -173,7 +173,8 @@ def originals(files: Path, patches: Sequence[Patch], base: bases.Base) -> str:
         if option in symbols and option != BOOT_ONLY:
             symbols[option].update(*(symbols.get(name, ()) for name in needs))
             names = ", ".join(map(json.dumps, sorted(symbols[option])))
-            text += textwrap.fill(f"TWIN({option}, {names}),", 100, subsequent_indent=" " * 5) + "\n"
+            row = textwrap.fill(f"TWIN({option}, {names}),", 100, subsequent_indent=" " * 5)
+            text += f"{row}\n"
     return text
 
 

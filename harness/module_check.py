@@ -30,7 +30,7 @@ JOB = """
 """
 
 # In this order: a function to replace, the options that go off with it, and what then stops.
-PATCHES = [
+PATCHES: list[tuple[str, list[str], list[str]]] = [
     ("sysrq_handle_crash", [], []),
     # It is not mirrored itself, but __mlock_new_folio() is inlined into it.
     ("mlock_folio_batch", ["BATCHED_RELEASE", "BATCHED_SHMEM_TRUNCATE", "BATCHED_UNPIN",
@@ -74,8 +74,11 @@ def module() -> Path:
 
 def symbol(function: str) -> str:
     """The compiler may have added a suffix."""
-    return re.findall(rf" [tT] ({function}(?:\.(?!cold)\S+)?)$",
-                      output(["nm", UNPACKED / "vmlinux"]), re.M)[0]
+    found = re.search(rf" [tT] ({function}(\.(?!cold)\S+)?)$",
+                      output(["nm", UNPACKED / "vmlinux"]), re.M)
+    if not found:
+        raise Failure(f"{function}() is not in {UNPACKED}/vmlinux")
+    return found[1]
 
 
 def live_patches() -> None:
