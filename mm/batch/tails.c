@@ -81,6 +81,8 @@ unsigned int __prepare_tails(struct page *head, unsigned int order)
 	for (page = head + FIRST_PLAIN_TAIL; page < end; page += 4) {
 		if (is_check_pages_enabled() && !tails_are_good(page, 4, compound_info, true))
 			break;
+		/* Or the compiler keeps the flags that it has read, and runs out of registers. */
+		barrier();
 		clear_tails(page, 4);
 	}
 
