@@ -152,9 +152,10 @@ def main() -> None:
     checks |= {"sphinx": sphinx, "commits": every_commit, "selftests": every_selftest,
                "deb-small": install_check.small, "deb-debian": install_check.debian,
                "rpm": package_check.rpm, "rpm-symbols": module_check.rpm_symbols,
-               "live-patch": module_check.live_patches, "bypassed": bypass.main,
+               "live-patch": module_check.live_patches,
                "packages-arm64": lambda: on_base(bases.CURRENT, "portability", "ARCH=arm64")}
     if bases.CURRENT == bases.NEWEST:
+        checks["bypassed"] = bypass.main
         checks |= {base.name: partial(older_base, base) for base in bases.OLDER}
     if arch.current().cross:
         checks = {"packages-arm64": package_check.cross_built}

@@ -175,6 +175,13 @@ def test_what_a_fast_path_skips_is_guarded(users_tree, function):
     assert {row[2] for row in twins.changed(users_tree)} == {function}
 
 
+def test_a_live_patch_of_a_caller_counts(users_tree):
+    symbols = twins.symbols(users_tree, bases.CURRENT)
+    assert {"zap_present_ptes", "zap_pte_range"} <= symbols["BATCHED_ZAP"]
+    # The first is not static, so a live patch replaces it and not the second, which calls it.
+    assert {"copy_page_range", "dup_mmap"} & symbols["BATCHED_FORK"] == {"copy_page_range"}
+
+
 def test_a_changed_original_stops_kbuild(debug_kernel, tmp_path):
     """A tree of links, in which only the changed file is its own."""
     src, out = tmp_path / "linux", tmp_path / "out"
