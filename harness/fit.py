@@ -45,6 +45,12 @@ GENERATED = """/* SPDX-License-Identifier: GPL-2.0-only */
 HEADER = GENERATED + """#define SERIES_VERSION "{version}"
 #define SERIES_LEFT_OUT ""{left_out}
 """
+TWIN = """#ifdef CONFIG_{0}
+[MM_TWIN_{0}] = {{ "{0}", (const char *const[]) {{
+{1}
+}} }},
+#endif
+"""
 # This has run before a live patch can be loaded.
 BOOT_ONLY = "BATCHED_DEFERRED_INIT"
 
@@ -172,9 +178,8 @@ def originals(files: Path, patches: Sequence[Patch], base: bases.Base) -> str:
     for option, needs in requirements(patches).items():
         if option in symbols and option != BOOT_ONLY:
             symbols[option].update(*(symbols.get(name, ()) for name in needs))
-            names = ", ".join(map(json.dumps, sorted(symbols[option])))
-            row = textwrap.fill(f"TWIN({option}, {names}),", 100, subsequent_indent=" " * 5)
-            text += f"{row}\n"
+            names = ", ".join([*map(json.dumps, sorted(symbols[option])), "NULL"])
+            text += TWIN.format(option, textwrap.indent(textwrap.fill(names, 92), "\t"))
     return text
 
 

@@ -26,11 +26,6 @@ struct twin {
 	const char *replaced;
 };
 
-#define TWIN(name, ...) [MM_TWIN_##name] = {				\
-	.option		= IS_ENABLED(CONFIG_##name) ? #name : NULL,	\
-	.originals	= (const char *const []) { __VA_ARGS__, NULL },	\
-}
-
 static struct twin twins[NR_MM_TWINS] = {
 #include "originals.h"
 };

@@ -41,7 +41,8 @@
 /* KUnit does not give a generator of parameters the test here. */
 #define edge_gen_params(test, ...)	edge_gen_params(__VA_ARGS__)
 #define kthread_run_worker		kthread_create_worker
-#define cpumask_next_wrap(cpu, cpus)	find_next_bit_wrap(cpumask_bits(cpus), nr_cpu_ids, (cpu) + 1)
+#define cpumask_next_wrap(cpu, cpus) \
+	find_next_bit_wrap(cpumask_bits(cpus), nr_cpu_ids, (cpu) + 1)
 #define hrtimer_setup(timer, fn, clock, mode) \
 	(hrtimer_init(timer, clock, mode), (timer)->function = (fn))
 
@@ -87,7 +88,8 @@
 #endif
 
 /* It is enough only on SMP. */
-#define pcp_trylock_smp(zone)	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
+#define pcp_trylock_smp(zone) \
+	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
 
 /* These take fewer arguments here. */
 #define post_alloc_hook(page, order, gfp, ...)	post_alloc_hook(page, order, gfp)

@@ -37,7 +37,8 @@
 #define kswapd_clear_hopeless(pgdat, ...) atomic_set(&(pgdat)->kswapd_failures, 0)
 
 /* It is enough only on SMP. */
-#define pcp_trylock_smp(zone)	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
+#define pcp_trylock_smp(zone) \
+	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
 
 /* These take fewer arguments here. */
 #define post_alloc_hook(page, order, gfp, ...)	post_alloc_hook(page, order, gfp)

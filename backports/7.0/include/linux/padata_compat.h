@@ -15,7 +15,8 @@
 #define alloc_flags_cma(gfp)		gfp_to_alloc_flags_cma(gfp, 0)
 
 /* It is enough only on SMP. */
-#define pcp_trylock_smp(zone)	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
+#define pcp_trylock_smp(zone) \
+	pcpu_spin_trylock(struct per_cpu_pages, lock, (zone)->per_cpu_pageset)
 
 /* This takes fewer arguments here. */
 #define post_alloc_hook(page, order, gfp, ...)	post_alloc_hook(page, order, gfp)
