@@ -8,16 +8,16 @@
  * throttled or starved too.
  *
  * So a timer watches each helper for as long as it is weak. If the helper has
- * been waiting for a CPU for nearly a whole period, a realtime thread lifts it
- * to the weight of its rivals. If that has not helped a period later, it is moved
- * to a CPU with less in its way, if there is one.
+ * been waiting for a CPU for nearly a whole period, a realtime thread moves it
+ * to a CPU with less in its way, if there is one, and lifts it to the weight of its
+ * rivals there.
  */
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
 
 #include "watch.h"
 
-/* A helper is lifted within two periods of losing its CPU, and moved within three. */
+/* A helper is rescued within two periods of losing its CPU. */
 #define PERIOD_NS	(8 * NSEC_PER_MSEC)
 
 /* An urgent helper shares its CPU as an equal, and waiting for its turn is not starving. */
@@ -39,7 +39,7 @@ static void rescue(struct kthread_work *work)
 	if (padata_mt_is_undisturbed())
 		return;
 
-	if (watch->rescued && !task_curr(task)) {
+	if (!task_curr(task)) {
 		struct cpumask *cpus = rescuers_cpus;
 
 		scoped_guard(raw_spinlock_irqsave, &task->pi_lock)
