@@ -23,6 +23,11 @@ def folder(base: bases.Base) -> Path:
     return BACKPORTS / base.name
 
 
+def chain(base: bases.Base) -> list[bases.Base]:
+    """The bases whose folders apply to this one, from the newer to the older."""
+    return bases.OLDER[:bases.ALL.index(base)]
+
+
 def patch_path(base: bases.Base, patch: Patch) -> Path:
     """Without the numbers, which change when a patch is inserted."""
     return folder(base) / "patches" / patch.name.partition("-")[2]
@@ -104,7 +109,7 @@ def adapt(patch: Patch, base: bases.Base) -> None:
 def load(base: bases.Base = bases.CURRENT, version: str = "") -> list[Patch]:
     """For one release of a base, or for the latest."""
     patches = series.load()
-    for older in bases.OLDER[:bases.ALL.index(base)]:
+    for older in chain(base):
         if unused := set(folder(older).glob("patches/*")) - {
                 patch_path(older, patch) for patch in patches}:
             raise Failure(f"{min(unused)} is for no patch of the series; rename or delete it")

@@ -13,7 +13,7 @@ from .guest import Node
 NODES = (Node(3, 320), Node(1, 192))
 ONE_CPU_A_SOCKET = ("-smp", "sockets=4")
 
-# What a job of each kind adds to in /proc/vmstat.
+# What a job or a batch of each kind adds to in /proc/vmstat.
 COUNTED = ("populate_parallel", "unmap_parallel", "fork_parallel",
            "batch_populated", "batch_unmapped", "batch_forked")
 

@@ -72,9 +72,9 @@ def fragments(src: Path, config: str) -> dict[str, str]:
 
 def for_this_base(wanted: dict[str, str]) -> dict[str, str]:
     """An older kernel has other names for some options, and lacks some."""
-    path = backports.folder(bases.CURRENT) / "options.txt"
-    instead = dict(re.findall(r"^(CONFIG_\w+) ?(.*)", path.read_text() if path.exists() else "",
-                              re.M))
+    text = "".join(path.read_text() for base in backports.chain(bases.CURRENT)
+                   for path in backports.folder(base).glob("options.txt"))
+    instead = dict(re.findall(r"^(CONFIG_\w+) ?(.*)", text, re.M))
     return options("".join(f"{instead.get(name, f'{name}={value}')}\n"
                            for name, value in wanted.items()))
 

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import arch, deb, guest, kernel, package, programs, rpm, tree
+from . import deb, guest, kernel, package, package_check, programs, rpm, tree
 from .common import BUILD, ROOT, Failure, logged, output, step
 
 UNPACKED = BUILD / "unpacked"
@@ -54,10 +54,7 @@ def unpacked() -> Path:
         raise Failure(f"make deb gave only {', '.join(path.name for path in packages)}")
 
     shutil.rmtree(UNPACKED, ignore_errors=True)
-    for path in packages:
-        output(["dpkg-deb", "-x", path, UNPACKED])
-    (UNPACKED / arch.current().image).parent.mkdir(parents=True)
-    next(UNPACKED.glob("boot/vmlinuz*")).rename(UNPACKED / arch.current().image)
+    package_check.unpack(packages, UNPACKED)
     next(UNPACKED.glob("usr/lib/debug/lib/modules/*/vmlinux")).rename(UNPACKED / "vmlinux")
     return UNPACKED
 
@@ -103,6 +100,5 @@ def live_patches() -> None:
 
 def rpm_symbols() -> None:
     path = rpm.kernel_packages(users_config())[-1]
-    if not re.search(r"^/usr/lib/debug/lib/modules/.*-padata.*/vmlinux$",
-                     output(["rpm", "-qpl", path]), re.M):
-        raise Failure(f"{path} has no vmlinux")
+    package_check.expect(path, output(["rpm", "-qpl", path]),
+                         r"^/usr/lib/debug/lib/modules/.*-padata.*/vmlinux$")

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from . import arch, deb, guest, package, rpm as rpms
@@ -14,16 +15,21 @@ def expect(path: Path, text: str, *patterns: str) -> None:
             raise Failure(f"{path} has nothing like '{pattern}'")
 
 
+def unpack(packages: Iterable[Path], root: Path) -> None:
+    """Into a folder that a guest can boot from."""
+    for path in packages:
+        output(["dpkg-deb", "-x", path, root] if path.suffix == ".deb" else
+               ["bsdtar", "-xf", path, "-C", root])
+    packed, = root.rglob("vmlinuz*")
+    (root / arch.current().image).parent.mkdir(parents=True)
+    packed.rename(root / arch.current().image)
+
+
 def check_files(image: Path, tools: Path) -> None:
     """Boot the kernel that is in the package, and ask the packed status command about it."""
     with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
         root = Path(scratch)
-        for path in (image, tools):
-            output(["dpkg-deb", "-x", path, root] if path.suffix == ".deb" else
-                   ["bsdtar", "-xf", path, "-C", root])
-        packed, = root.rglob("vmlinuz*")
-        (root / arch.current().image).parent.mkdir(parents=True)
-        packed.rename(root / arch.current().image)
+        unpack((image, tools), root)
 
         step(f"Booting the kernel in {image.name}")
         result = guest.run(guest.Boot(
