@@ -9,8 +9,8 @@
  *
  * So a timer watches each helper for as long as it is weak. If the helper has
  * been waiting for a CPU for nearly a whole period, a realtime thread moves it
- * to a CPU with less in its way, if there is one, and lifts it to the weight of its
- * rivals there.
+ * to a CPU with less in its way, if there is one, and lifts it to the weight of
+ * its rivals there.
  */
 #include <linux/sched/cputime.h>
 #include <linux/sched/helper.h>
@@ -20,8 +20,11 @@
 /* A helper is rescued within two periods of losing its CPU. */
 #define PERIOD_NS	(8 * NSEC_PER_MSEC)
 
-/* An urgent helper shares its CPU as an equal, and waiting for its turn is not starving. */
-#define URGENT_PERIOD_NS	(3 * PERIOD_NS)
+/*
+ * An urgent helper shares its CPU as an equal, and waiting for its turn is not starving.
+ * With lazy preemption, the turn of each rival can last for two ticks.
+ */
+#define URGENT_PERIOD_NS	(8 * PERIOD_NS)
 
 /* With less than this part of a period as CPU time, it is starved. */
 #define STARVED_PART	8

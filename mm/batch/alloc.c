@@ -113,6 +113,8 @@ struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy
 		new->nr = min(new->nr, run + got * stride);
 	}
 
+	/* Zeroing is the longest part of a batch, and the rest holds locks. */
+	cond_resched();
 	if (new->nr)
 		return new;
 

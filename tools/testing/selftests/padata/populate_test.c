@@ -211,6 +211,8 @@ static void expect_serial_beside_cache(struct __test_metadata *_metadata,
 	fd = create_file("padata_cache", limit + 16 * MIB);
 	ASSERT_EQ(unlink("padata_cache"), 0);
 	ASSERT_EQ(cg_write_numeric(self->cgroup, control, limit), 0);
+	/* Or reclaim may take the new pages in place of the cache. */
+	cg_write(self->cgroup, "memory.swap.max", "0");
 
 	if (child_start(&child)) {
 		char byte;
@@ -219,7 +221,8 @@ static void expect_serial_beside_cache(struct __test_metadata *_metadata,
 		for (size_t at = 0; pread(fd, &byte, 1, at) == 1; at += PAGE)
 			;
 		child_pause(&child);
-		must(!try_populate(mem, size) && resident(mem, size) == size, "populating");
+		must(!try_populate(mem, size), "populating");
+		must(resident(mem, size) == size, "keeping the pages");
 		child_pause(&child);
 		_exit(0);
 	}
