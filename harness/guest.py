@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import arch, kernel, programs, qemu
@@ -207,6 +207,17 @@ def result(boot: Boot) -> Result:
     return Result(console, boot.output_log.read_text(errors="replace"))
 
 
+def finished(boot: Boot) -> Result:
+    """The same, if its job has succeeded too."""
+    done = result(boot)
+    text, _, status = done.output.rpartition("guest: job exited with status ")
+    if status.strip() != "0":
+        lines = done.output.splitlines()
+        shown = list(filter(FAILED_TEST.search, lines)) or lines[-5:]
+        raise boot.failure("did not succeed:\n" + "\n".join(shown))
+    return Result(done.console, text)
+
+
 def run(boot: Boot) -> Result:
     """Boot, and fail unless the job succeeded and the kernel stayed quiet."""
     with started(boot) as process:
@@ -217,11 +228,4 @@ def run(boot: Boot) -> Result:
             raise boot.failure(f"did not finish in {boot.timeout} s") from None
     if process.returncode:
         raise boot.failure(f"could not run, QEMU status {process.returncode}: {errors.strip()}")
-
-    done = result(boot)
-    text, _, status = done.output.rpartition("guest: job exited with status ")
-    if status.strip() != "0":
-        lines = done.output.splitlines()
-        shown = list(filter(FAILED_TEST.search, lines)) or lines[-5:]
-        raise boot.failure("did not succeed:\n" + "\n".join(shown))
-    return Result(done.console, text, printed)
+    return replace(finished(boot), qemu_output=printed)

@@ -17,4 +17,4 @@ mount -t cgroup2 cgroup2 /sys/fs/cgroup
 	sh -e /job
 	echo "guest: job exited with status $?"
 } >/dev/ttyS1 2>&1 </dev/null
-reboot -f
+"${END:-reboot}" -f

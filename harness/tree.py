@@ -21,6 +21,8 @@ PATCHED = BUILD / "patched/linux"
 STOCK = BUILD / "stock/linux"
 COMMITS = BUILD / "commits/linux"
 DEBIAN = BUILD / "on-debian/linux"
+UML_STOCK, UML_PATCHED = (BUILD / f"uml-{name}/linux" for name in ("stock", "patched"))
+COPIES = (STOCK, COMMITS, DEBIAN, UML_STOCK, UML_PATCHED)
 # This tag is the release that make follow is moving the tree to.
 NEXT = "next"
 
@@ -82,7 +84,7 @@ def move_base(version: str) -> None:
     git(PATCHED, "tag", "-d", NEXT)
     git(PATCHED, "config", "harness.version", version)
     git(PATCHED, "config", "harness.fingerprint", "")
-    for old in (STOCK, COMMITS, DEBIAN):
+    for old in COPIES:
         shutil.rmtree(old, ignore_errors=True)
 
 
@@ -131,7 +133,7 @@ def import_base() -> None:
         git(fresh, "commit", "-qm", f"Linux {source.VERSION}")
         git(fresh, "tag", "base")
         git(fresh, "tag", "assembled")
-        for old in (PATCHED, STOCK, COMMITS, DEBIAN):
+        for old in (PATCHED, *COPIES):
             shutil.rmtree(old, ignore_errors=True)
         fresh.rename(PATCHED)
 
@@ -160,12 +162,12 @@ def stock() -> Path:
     return STOCK
 
 
-def at_commit(rev: str) -> Path:
+def at_commit(rev: str, copy: Path = COMMITS) -> Path:
     """A tree that moves from commit to commit, so that each build is incremental."""
-    if not COMMITS.exists():
-        git(BUILD, "clone", "-q", "--shared", "--no-checkout", patched(), COMMITS)
-    git(COMMITS, "checkout", "-qf", rev)
-    return COMMITS
+    if not copy.exists():
+        git(BUILD, "clone", "-q", "--shared", "--no-checkout", patched(), copy)
+    git(copy, "checkout", "-qf", rev)
+    return copy
 
 
 def on_debian() -> Path:

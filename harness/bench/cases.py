@@ -64,9 +64,12 @@ class Case:
         notes = [self.note, "" if self.mglru else "MGLRU off"]
         return self.name or ", ".join(filter(None, [self.operation, memory, size, *notes]))
 
-    def script(self) -> str:
+    def command(self) -> str:
         size = f"{self.mib * 1024:g}k" if self.mib % 1 else int(self.mib)
-        run = f"teardown --raw {self.operation} {self.memory} {size} {self.repeats}\n"
+        return f"teardown --raw {self.operation} {self.memory} {size} {self.repeats}"
+
+    def script(self) -> str:
+        run = f"{self.command()}\n"
         if self.folio_kib:
             knob = "enabled" if self.memory == "thp" else "shmem_enabled"
             pmd, folio = (f"{THP}/hugepages-{kib}kB/{knob}" for kib in (2048, self.folio_kib))

@@ -90,8 +90,8 @@ def iproute2() -> list[Path]:
 
 # In these lists, a file uses only those after it.
 def teardown() -> Path:
-    return pinning("teardown time_unmap time_populate time_fork time_hosts window neighbours "
-                   "memory vfio util", "pinners")
+    return pinning("teardown time_unmap time_populate time_fork time_hosts time_limits window "
+                   "neighbours memory vfio util", "pinners")
 
 
 def worker() -> Path:

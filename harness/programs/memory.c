@@ -6,6 +6,7 @@
 #include <linux/mempolicy.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "memory.h"
 
@@ -123,22 +124,39 @@ static void write_one(void)
 	mem[size / 2] = 1;
 }
 
-/* Pages come off the free lists in order, so this scatters them physically. */
+void number_pages(uint64_t *numbers, bool shuffled)
+{
+	for (size_t i = 0; i < size / PAGE; i++) {
+		size_t j = shuffled ? random() % (i + 1) : i;
+
+		numbers[i] = j < i ? numbers[j] : 0;
+		numbers[j] = i;
+	}
+}
+
+/*
+ * Pages come off the free lists in order, so this scatters them physically.
+ * The kernel does the writing, as a process in User-Mode Linux must not touch them.
+ */
 static void write_in_random_order(void)
 {
-	size_t nr = size / PAGE;
-	uint32_t *order = malloc(nr * sizeof(*order));
+	uint64_t *order = malloc(size / PAGE * sizeof(*order));
+	int fd = open("/dev/zero", O_RDONLY);
+	struct iovec bytes[UIO_MAXIOV];
 
-	if (!order)
-		err(1, "malloc");
-	for (size_t i = 0; i < nr; i++) {
-		size_t j = random() % (i + 1);
+	if (!order || fd < 0)
+		err(1, "scattering pages");
 
-		order[i] = j < i ? order[j] : 0;
-		order[j] = i;
+	number_pages(order, true);
+	for (size_t done = 0; done < size / PAGE; ) {
+		int nr = 0;
+
+		while (nr < UIO_MAXIOV && done < size / PAGE)
+			bytes[nr++] = (struct iovec) { mem + order[done++] * PAGE, 1 };
+		if (readv(fd, bytes, nr) != nr)
+			err(1, "scattering pages");
 	}
-	for (size_t i = 0; i < nr; i++)
-		mem[order[i] * PAGE] = 1;
+	close(fd);
 	free(order);
 }
 

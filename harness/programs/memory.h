@@ -13,6 +13,7 @@ extern size_t size;
 void choose_memory(const char *name);
 bool memory_is(const char *name);
 void list_memory(FILE *to);
+void number_pages(uint64_t *numbers, bool shuffled);
 void map(void);
 void populate(void);
 void unmap(void);

@@ -37,7 +37,7 @@ static const char * const survey_cases[][3] = {
 };
 
 static const struct operation * const tables[] = {
-	unmap_operations, populate_operations, fork_operations, host_operations,
+	unmap_operations, populate_operations, fork_operations, host_operations, limit_operations,
 };
 
 static const struct operation *find_operation(const char *name)

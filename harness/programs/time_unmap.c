@@ -116,6 +116,20 @@ static void do_truncate(void)
 	stop();
 }
 
+static void do_truncate_memfd(void)
+{
+	int fd = sized(memfd_create("teardown", 0), size);
+
+	map();
+	map_at(mem, size, MAP_SHARED, fd);
+	populate();
+	unmap();
+	start();
+	sized(fd, 0);
+	stop();
+	close(fd);
+}
+
 /* As a balloon does that frees a range again, of which one page has come back. */
 static void do_punch_again(void)
 {
@@ -271,6 +285,7 @@ const struct operation unmap_operations[] = {
 	{ "reuse", do_reuse },
 	{ "threaded", do_threaded },
 	{ "truncate", do_truncate },
+	{ "truncate-memfd", do_truncate_memfd },
 	{ "punch-again", do_punch_again },
 	{ "dontneed", do_dontneed },
 	{ "shrink-pool", do_shrink_pool },

@@ -8,6 +8,10 @@
 #include "window.h"
 
 #define HELPER_USEC	"/sys/kernel/padata/helper_usec"
+#define MEETING_PLACE	"/tmp/meet"
+
+/* In the harness's User-Mode Linux, this clock leaves out the host's work. */
+#define WALL_CLOCK	CLOCK_MONOTONIC_RAW
 
 int64_t wall_ns, cpu_ns, neighbours_ns, waited_ns;
 
@@ -19,16 +23,27 @@ static int64_t helper_ns(void)
 /* The profiler starts and stops when it sees these two run. */
 static __attribute__((noipa)) void window_opens(void)
 {
-	wall_ns = -now(CLOCK_MONOTONIC);
+	wall_ns = -now(WALL_CLOCK);
 }
 
 static __attribute__((noipa)) void window_closes(void)
 {
-	wall_ns += now(CLOCK_MONOTONIC);
+	wall_ns += now(WALL_CLOCK);
+}
+
+/* Opening a FIFO waits for its other end, so that two programs start their windows together. */
+static void meet_the_other(void)
+{
+	const char *mode = getenv("MEET");
+	FILE *fifo = mode ? fopen(MEETING_PLACE, mode) : NULL;
+
+	if (mode && (!fifo || fclose(fifo)))
+		err(1, MEETING_PLACE);
 }
 
 void start(void)
 {
+	meet_the_other();
 	start_neighbours();
 	cpu_ns = -helper_ns();
 	cpu_ns -= now(CLOCK_PROCESS_CPUTIME_ID);
