@@ -14,6 +14,7 @@
 #include <linux/mm.h>
 #include <linux/mm_inline.h>
 #include <linux/mm_parallel.h>
+#include <linux/prefetch.h>
 
 #include "../internal.h"
 
@@ -23,6 +24,10 @@ DECLARE_STATIC_KEY_TRUE(batch_pages_key);
 #define batching(what) \
 	(IS_ENABLED(CONFIG_BATCHED_##what) && static_branch_likely(&batch_pages_key) && \
 	 !mm_twin_is_stale(MM_TWIN_BATCHED_##what))
+
+/* Fewer struct pages are not worth a pass that fetches them, and more overflow the cache. */
+#define PREFETCH_MIN_PAGES	16
+#define PREFETCH_MAX_PAGES	512U
 
 static inline unsigned long folio_memcg_data(const struct folio *folio)
 {
@@ -82,6 +87,28 @@ static __always_inline struct page *plain_page(struct vm_area_struct *vma, unsig
 		return vm_normal_page(vma, addr, pte);
 
 	return pte_special(pte) || pte_pfn(pte) > highest_memmap_pfn ? NULL : pte_page(pte);
+}
+
+/*
+ * The struct pages of scattered memory miss the cache, and locked instructions keep those
+ * misses from overlapping. So ask for them all at the start of a page table, unless its
+ * pages look like neighbours. Where dirty and clean entries mix, runs are too short to gain.
+ */
+static inline void prefetch_scattered(pte_t *ptep, unsigned long addr, unsigned int nr)
+{
+	bool dirty = pte_dirty(ptep_get(ptep));
+
+	if (!IS_ENABLED(CONFIG_SPARSEMEM_VMEMMAP) || addr & ~PMD_MASK || nr < PREFETCH_MIN_PAGES ||
+	    abs_diff(pte_pfn(ptep_get(ptep + nr / 2)), pte_pfn(ptep_get(ptep + nr / 2 + 1))) <= 1)
+		return;
+
+	for (pte_t *end = ptep + min(nr, PREFETCH_MAX_PAGES); ptep < end; ptep++) {
+		pte_t pte = ptep_get(ptep);
+
+		if (!pte_present(pte) || !!pte_dirty(pte) != dirty)
+			break;
+		prefetchw(pte_page(pte));
+	}
 }
 
 #endif /* CONFIG_MMU */

@@ -53,12 +53,39 @@ void __meminit memmap_repeat(struct page *first, unsigned long nr)
 	}
 }
 
+/*
+ * memmap_repeat(), for pages that are on no list and will not be looked at soon. On x86 these
+ * stores pass the cache, and so do not first read each line, which would take as long again.
+ */
+static void __init memmap_stream(struct page *first, unsigned long nr)
+{
+	const int lru = offsetof(struct page, lru) / sizeof(long);
+	unsigned long model[PAGE_WORDS];
+
+	memcpy(model, first, sizeof(model));
+	unrolled_count(8)
+	for (struct page *page = first + 1; page <= first + nr; page++) {
+		model[lru] = (unsigned long)&page->lru;
+		model[lru + 1] = model[lru];
+
+		unrolled_count(16)
+		for (int i = 0; i < PAGE_WORDS; i++)
+			memcpy_flushcache((unsigned long *)page + i, model + i, sizeof(long));
+	}
+
+	/* No lock or other barrier orders such stores. */
+	wmb();
+}
+
 /* With no references, so that free_fresh_block() need not pass over them again. */
 void __init __deferred_init_block(struct page *page, unsigned long pfn, int zid, int nid)
 {
 	__init_single_page(page, pfn, zid, nid);
 	set_page_count(page, 0);
-	memmap_repeat(page, MAX_ORDER_NR_PAGES - 1);
+	if (IS_ENABLED(CONFIG_X86_64))
+		memmap_stream(page, MAX_ORDER_NR_PAGES - 1);
+	else
+		memmap_repeat(page, MAX_ORDER_NR_PAGES - 1);
 }
 
 #ifdef CONFIG_BATCHED_DEFERRED_INIT_KUNIT_TEST

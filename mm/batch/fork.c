@@ -158,6 +158,7 @@ unsigned int copy_ptes_batched(struct vm_area_struct *dst_vma, struct vm_area_st
 	 * sets the flag and reads the sequence, with the barrier of try_grab_folio_fast() between.
 	 */
 	smp_mb__after_spinlock();
+	prefetch_scattered(src_ptep, addr, max_nr);
 
 	do {
 		unsigned long at = addr + done * PAGE_SIZE;

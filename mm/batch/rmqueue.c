@@ -32,6 +32,29 @@ static void bulk_add_block(struct bulk_alloc *bulk, struct page *page, unsigned 
 	bulk->left -= 1 << order;
 }
 
+/* What an unmap has freed comes back in order. Joined again, it is zeroed twice as fast. */
+static void bulk_add_page(struct bulk_alloc *bulk, struct page *page)
+{
+	unsigned long pfn = page_to_pfn(page);
+	unsigned int order = 0;
+
+	for (; order < pageblock_order && !list_empty(&bulk->blocks); order++) {
+		struct page *last = list_last_entry(&bulk->blocks, struct page, pcp_list);
+
+		if (page_private(last) != order ||
+		    page_to_pfn(last) != __find_buddy_pfn(pfn, order))
+			break;
+
+		list_del(&last->pcp_list);
+		set_page_private(last, 0);
+		bulk->left += 1 << order;
+		page = min(page, last);
+		pfn &= ~BIT(order);
+	}
+
+	bulk_add_block(bulk, page, order);
+}
+
 static bool list_is_longer(const struct list_head *list, int nr)
 {
 	const struct list_head *pos;
@@ -69,7 +92,7 @@ static bool bulk_take_from_pcp(struct bulk_alloc *bulk)
 
 		if (!page)
 			break;
-		bulk_add_block(bulk, page, 0);
+		bulk_add_page(bulk, page);
 	}
 
 	/* As in nr_pcp_alloc(), a longer list would have served the rest. */

@@ -38,6 +38,30 @@ bool shmem_may_batch(struct vm_area_struct *vma, unsigned long addr)
 	       shmem_small_hole_end(inode, vma, index, index + 1) > index;
 }
 
+/*
+ * Store folios in empty slots, up to the end of a node, and return how many. xas_store()
+ * makes the node for the first. Under the lock, it would take longer than all else for the rest.
+ */
+static unsigned int store_in_node(struct xa_state *xas, struct folio **folios, unsigned int nr)
+{
+	struct xa_node *node;
+
+	xas_store(xas, folios[0]);
+	if (xas_error(xas))
+		return 0;
+
+	/* An array with only index 0 has no node. */
+	node = xas->xa_node;
+	nr = node ? umin(nr, XA_CHUNK_SIZE - xas->xa_offset) : 1;
+	for (unsigned int i = 1; i < nr; i++)
+		rcu_assign_pointer(node->slots[xas->xa_offset + i], folios[i]);
+	if (node)
+		node->count += nr - 1;
+
+	xas_set(xas, xas->xa_index + nr);
+	return nr;
+}
+
 /* Gives up the folios from the first index on that is taken, or that needs more memory. */
 static void add_to_cache(struct address_space *mapping, pgoff_t index, struct new_folios *new,
 			 struct mm_struct *mm, unsigned long flags)
@@ -46,25 +70,24 @@ static void add_to_cache(struct address_space *mapping, pgoff_t index, struct ne
 	unsigned int nr = 0, nr_prepared = new->nr;
 	pgoff_t taken = index;
 
-	/* xas_store() is a release, so a lookup finds these and the zeroes. */
+	/* Each store is a release, so a lookup finds these and the zeroes. */
 	for (unsigned int i = 0; i < new->nr; i++) {
 		*flags_word(&new->folios[i]->page) |= flags | BIT(PG_locked) | BIT(PG_swapbacked);
-		folio_ref_inc(new->folios[i]);
 		new->folios[i]->mapping = mapping;
 		new->folios[i]->index = index + i;
 	}
+
+	/* Zeroing has pushed them out of the cache, and a locked instruction waits for each miss. */
+	for (unsigned int i = 0; i < new->nr; i++)
+		folio_ref_inc(new->folios[i]);
 
 	xas_lock_irq(&xas);
 	if (xa_find(&mapping->i_pages, &taken, index + new->nr - 1, XA_PRESENT))
 		new->nr = taken - index;
 	new_folios_charge(new, mm);
 
-	for (; nr < new->nr; nr++) {
-		xas_store(&xas, new->folios[nr]);
-		if (xas_error(&xas))
-			break;
-		xas_next(&xas);
-	}
+	while (nr < new->nr && !xas_error(&xas))
+		nr += store_in_node(&xas, new->folios + nr, new->nr - nr);
 
 	new->nr = nr;
 	mapping->nrpages += nr;

@@ -70,9 +70,11 @@ static unsigned int lock_folios(struct address_space *mapping, pgoff_t *start, p
 }
 
 /*
- * Empty a range that is full of locked folios, with a store for each aligned block.
- * Storing NULL clears the marks too. A lookup that has just found one of the folios
- * waits for its lock, and then sees that it has no mapping.
+ * Empty a range that is full of locked or frozen folios, with a store for each aligned
+ * block. Storing NULL clears the marks too. A lookup that has just found one of the folios
+ * gets no reference to it, or waits for its lock and then sees that it has no mapping.
+ *
+ * The caller keeps the inode off its LRU, so this needs no i_lock.
  */
 static void erase_range(struct address_space *mapping, pgoff_t index, pgoff_t end)
 {
@@ -96,7 +98,6 @@ static void erase_folios(struct address_space *mapping, struct folio **folios, u
 	for (; i < nr && folios[i]->index == end; i++)
 		end = folio_next_index(folios[i]);
 
-	/* The caller keeps the inode off its LRU, so this needs no i_lock. */
 	xa_lock_irq(&mapping->i_pages);
 	for (; i < nr; i++) {
 		if (folios[i]->index != end) {
@@ -109,7 +110,7 @@ static void erase_folios(struct address_space *mapping, struct folio **folios, u
 	xa_unlock_irq(&mapping->i_pages);
 }
 
-/* The folios' locks keep them in the cache and in their memcg, so this needs no other. */
+/* Locked or frozen folios keep their mapping and their memcg, so this needs no other lock. */
 static void unaccount_folios(struct folio **folios, unsigned int nr)
 {
 	for (unsigned int first = 0, i; first < nr; first = i) {
@@ -153,6 +154,79 @@ static void put_folios(struct folio **folios, unsigned int nr)
 	release_dead_folios(folios, nr_dead);
 }
 
+/*
+ * Take the page cache's reference if it is the only one, as reclaim does. Nobody can lock
+ * or map the folio after that, but a fault may still hold the lock of one that it has mapped.
+ */
+static bool freeze_if_unused(struct folio *folio)
+{
+	if (!folio_ref_freeze(folio, 1))
+		return false;
+	if (!folio_test_locked(folio))
+		return true;
+
+	folio_ref_unfreeze(folio, 1);
+	return false;
+}
+
+/* Freeze and erase the small folios from *@start on, for as long as nobody uses them. */
+static unsigned int erase_unused(struct address_space *mapping, pgoff_t *start, pgoff_t end,
+				 struct folio **folios)
+{
+	XA_STATE(xas, &mapping->i_pages, *start);
+	unsigned int nr = 0, nr_frozen = 0;
+	struct folio *folio;
+
+	/* These loads overlap, which they would not between locked instructions. */
+	for (folio = xas_load(&xas); folio && !xa_is_value(folio) && !folio_test_large(folio);
+	     folio = xas_next(&xas)) {
+		folios[nr++] = folio;
+		if (*start + nr == end || (*start + nr) % BATCH_SIZE == 0)
+			break;
+	}
+
+	while (nr_frozen < nr && freeze_if_unused(folios[nr_frozen]))
+		nr_frozen++;
+
+	erase_range(mapping, *start, *start + nr_frozen);
+	*start += nr_frozen;
+	return nr_frozen;
+}
+
+/*
+ * This takes one locked instruction for a folio, where remove_locked() takes five. But it is
+ * under the XArray's lock, so a thread that finds that taken had better go the other way.
+ * Returns true if it has got to the end of a node.
+ */
+static bool remove_unused(struct address_space *mapping, pgoff_t *start, pgoff_t end,
+			  struct folio **folios)
+{
+	unsigned int nr;
+
+	if (!spin_trylock_irq(&mapping->i_pages.xa_lock))
+		return false;
+	nr = erase_unused(mapping, start, end, folios);
+	xa_unlock_irq(&mapping->i_pages);
+
+	unaccount_folios(folios, nr);
+	for (unsigned int i = 0; i < nr; i++)
+		folios[i]->mapping = NULL;
+	release_dead_folios(folios, nr);
+	return nr && *start % BATCH_SIZE == 0;
+}
+
+static void remove_locked(struct address_space *mapping, pgoff_t *start, pgoff_t end,
+			  struct folio **folios)
+{
+	unsigned int nr = lock_folios(mapping, start, end, folios);
+
+	if (nr) {
+		unaccount_folios(folios, nr);
+		erase_folios(mapping, folios, nr);
+		put_folios(folios, nr);
+	}
+}
+
 void __shmem_truncate_batched(struct address_space *mapping, pgoff_t start, pgoff_t end)
 {
 	struct folio *folios[BATCH_SIZE];
@@ -161,13 +235,8 @@ void __shmem_truncate_batched(struct address_space *mapping, pgoff_t start, pgof
 	lru_add_drain();
 
 	while (start < end) {
-		unsigned int nr = lock_folios(mapping, &start, end, folios);
-
-		if (nr) {
-			unaccount_folios(folios, nr);
-			erase_folios(mapping, folios, nr);
-			put_folios(folios, nr);
-		}
+		if (!remove_unused(mapping, &start, end, folios) && start < end)
+			remove_locked(mapping, &start, end, folios);
 		cond_resched_tasks_rcu_qs();
 	}
 }

@@ -18,6 +18,13 @@
 /* Interleaved memory changes node with every folio, so each has a run of its own. */
 #define NR_RUNS		(IS_ENABLED(CONFIG_NUMA) ? 8 : 1)
 
+/*
+ * Nobody asks whether an anonymous entry was dirty or young, so clearing it needs no lock
+ * against the hardware, which sets those bits only in a present entry. To x86, that is all
+ * that a clear for the full mm means.
+ */
+#define CLEAR_IS_PLAIN	IS_ENABLED(CONFIG_X86_64)
+
 struct unmapped_run {
 	struct folio *folio;
 	int nr_pages;
@@ -179,7 +186,7 @@ static __always_inline unsigned int zap_alike(struct mmu_gather *tlb, struct vm_
 			break;
 
 		if (anon) {
-			clear_full_ptes(tlb->mm, at, ptep + nr, 1, full);
+			clear_full_ptes(tlb->mm, at, ptep + nr, 1, full || CLEAR_IS_PLAIN);
 			arch_check_zapped_pte(vma, pte);
 			if (!unmap_small_folio(folio, true)) {
 				still_mapped++;
@@ -307,6 +314,7 @@ struct zapped zap_ptes_batched(struct mmu_gather *tlb, struct vm_area_struct *vm
 {
 	struct page *page = pte_page(ptep_get(ptep));
 
+	prefetch_scattered(ptep, addr, max_nr);
 	if (PageAnon(page))
 		return zap_run(tlb, vma, page, ptep, max_nr, addr, rss, true);
 

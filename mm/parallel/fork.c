@@ -51,7 +51,8 @@ struct fork_vma {
  * @addr: The first address that is not copied yet.
  * @end: The end of its last entry.
  * @vma: The index of the VMA that @addr is in, or comes before.
- * @nid: The node of the parent's first table.
+ * @nid: The node of its pages, whose struct pages are most of the work. In sparse
+ *	memory, that of the parent's first table.
  */
 struct segment {
 	unsigned long addr;
@@ -227,8 +228,12 @@ static int add_table(struct fork_copy *copy, struct fork_vma *vma, pmd_t *dst_pm
 	if (!copy->nr_segments ||
 	    (copy->nr_entries >= copy->full_at && copy->nr_segments < copy->max_segments &&
 	     copy->segments[copy->nr_segments - 1].end <= (addr & PMD_MASK))) {
+		int nid = vma_sample_node(vma->src, addr);
+
 		copy->segments[copy->nr_segments++] = (struct segment) {
-			.addr = addr, .vma = vma - copy->vmas, .nid = page_to_nid(pmd_page(pmd)),
+			.addr	= addr,
+			.vma	= vma - copy->vmas,
+			.nid	= nid == NUMA_NO_NODE ? page_to_nid(pmd_page(pmd)) : nid,
 		};
 		copy->full_at = copy->nr_entries + copy->segment_size;
 	}

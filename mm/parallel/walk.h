@@ -28,6 +28,12 @@ static inline bool vma_suits_helpers(struct vm_area_struct *vma)
 	       shmem_mapping(vma->vm_file->f_mapping);
 }
 
+static inline bool is_small_page(pte_t pte)
+{
+	return pte_present(pte) && !is_zero_pfn(pte_pfn(pte));
+}
+
+int vma_sample_node(struct vm_area_struct *vma, unsigned long addr);
 pmd_t *mm_next_pmd(struct mm_struct *mm, unsigned long *addr, unsigned long end);
 
 #endif /* __MM_PARALLEL_WALK_H */

@@ -20,8 +20,6 @@
  * The OOM reaper and process_mrelease() may be zapping the same tables. Whoever
  * clears an entry under its lock frees the page, as with a serial exit.
  */
-#include <linux/hash.h>
-#include <linux/memory_hotplug.h>
 #include <linux/mempool.h>
 #include <linux/mm.h>
 #include <linux/mm_inline.h>
@@ -70,11 +68,6 @@ struct unmap_survey {
 	unsigned long scattered;
 	unsigned long nr_pmds;
 };
-
-static bool is_small_page(pte_t pte)
-{
-	return pte_present(pte) && !is_zero_pfn(pte_pfn(pte));
-}
 
 static void survey_pmd(struct unmap_survey *survey, struct vm_area_struct *vma,
 		       pmd_t *pmd, unsigned long addr, unsigned long end)
@@ -302,40 +295,12 @@ static unsigned long unmap_skip(unsigned long addr, void *arg)
 	return ULONG_MAX;
 }
 
-static struct page *sample_page(struct mm_struct *mm, unsigned long addr)
-{
-	pmd_t *pmd = mm_next_pmd(mm, &addr, addr + PAGE_SIZE), pmdval;
-	pte_t *ptep, pte;
-
-	if (!pmd)
-		return NULL;
-
-	pmdval = pmdp_get_lockless(pmd);
-	if (pmd_trans_huge(pmdval))
-		return is_huge_zero_pmd(pmdval) ? NULL : pfn_to_online_page(pmd_pfn(pmdval));
-
-	ptep = pte_offset_map(pmd, addr);
-	if (!ptep)
-		return NULL;
-
-	pte = ptep_get_lockless(ptep);
-	pte_unmap(ptep);
-	return is_small_page(pte) ? pfn_to_online_page(pte_pfn(pte)) : NULL;
-}
-
-/* The node of a page near @addr, which is in one of the VMAs or before it. */
+/* @addr is in one of the VMAs, or before it. */
 static int unmap_node(unsigned long addr, void *arg)
 {
 	const struct unmap_vmas *vmas = ((struct unmap_thread *)arg)->vmas;
-	struct vm_area_struct *vma = vmas->vma[vma_index(vmas, addr)];
-	struct page *page;
 
-	/* Were it always the first, interleaved memory would seem to be on one node. */
-	addr += PFN_PHYS(hash_long(addr, PMD_SHIFT - PAGE_SHIFT));
-	addr = clamp(addr & PAGE_MASK, vma->vm_start, vma->vm_end - PAGE_SIZE);
-
-	page = sample_page(vmas->mm, addr);
-	return page ? page_to_nid(page) : NUMA_NO_NODE;
+	return vma_sample_node(vmas->vma[vma_index(vmas, addr)], addr);
 }
 
 /* Size the job for the work there is. Returns false if the caller is to zap it alone. */

@@ -271,6 +271,32 @@ TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 	child_kill(children + 1);
 }
 
+/* The work is in the struct pages, and the parent's tables are on another node. */
+TEST_F_TIMEOUT(fork, helpers_go_to_the_pages, TIMEOUT)
+{
+	int cpus[CPU_SETSIZE], nr_cpus, home, far;
+	struct child child;
+	unsigned long mask;
+	char expected[64];
+	cpu_set_t all;
+
+	nr_cpus = usable_cpus(&all, cpus);
+	far = node_of_cpu(cpus[nr_cpus - 1]);
+	home = node_of_cpu(cpus[0]);
+	if (home == far || far > 63 || !trace_start())
+		SKIP(return, "needs two nodes with CPUs, and tracing");
+
+	mask = 1UL << far;
+	ASSERT_EQ(syscall(SYS_mbind, self->mem, self->size, MPOL_BIND, &mask, 65, 0), 0);
+	fill(self->mem, self->size);
+	run_on(0, all);
+	fork_as(_metadata, &child, "parallel");
+
+	snprintf(expected, sizeof(expected), " node=%d cpu_node=%d", far, far);
+	EXPECT_TRUE(trace_contains(expected));
+	child_kill(&child);
+}
+
 /* An idle CPU can keep the top level of a process that it has run. */
 static void expect_nothing_charged(struct __test_metadata *_metadata, const char *cgroup)
 {
