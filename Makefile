@@ -37,7 +37,7 @@ help: ## List the targets
 	@echo 'DURATION=s   seconds of stress'
 	@echo 'SEED=n       repeat or resume a stress run, or vary the differential test'
 
-demo: ## Build a patched kernel, boot it, and compare serial with parallel
+demo: ## Build a patched kernel, boot it, and count its work beside stock's
 check: ## Run KUnit and one selftest of each kind, for the edit loop
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure it beside the stock kernel, and write docs/benchmarks.md
