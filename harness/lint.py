@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import bases, download, export, kernel, series, source, tree
+from . import bases, download, export, kernel, series, source, tree, uml
 from .common import BUILD, ROOT, SHARED, Failure, logged, on_base, output, selected, step
 from .series import git
 
@@ -50,6 +50,8 @@ def checkpatch() -> None:
     command = ["perl", "scripts/checkpatch.pl", "--strict", "--terse", "--show-types",
                "--no-signoff", f"--ignore={','.join(CHECKPATCH_IGNORES)}"]
     patches = sorted(export.whole(BUILD / "checked", export.every_patch()).glob("*.patch"))
+    if bases.CURRENT == bases.NEWEST:
+        patches.append(uml.PATCH)
     # checkpatch runs this, and carries on if it cannot.
     output(["scripts/spdxcheck.py", "Makefile"], cwd=tree.PATCHED, env=THIS_PYTHON)
 

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import bases, guest, kernel, series, tree
+from . import guest, kernel, series, tree
 from .common import BUILD, LOGS, ROOT, Failure, environment
 from .series import git
 
@@ -23,8 +23,6 @@ ON_HUGE_PAGES = ("unshare", "--user", "--map-root-user", "--mount",
 
 @functools.cache
 def build(stock: bool) -> Path:
-    if bases.CURRENT != bases.NEWEST:
-        raise Failure(f"User-Mode Linux is built only from BASE={bases.NEWEST.name}")
     rev = git(tree.patched(), "rev-parse", "base" if stock else "HEAD").strip()
     src = tree.at_commit(series.commit(tree.PATCHED, rev, [series.Patch.load(PATCH)]),
                          tree.UML_STOCK if stock else tree.UML_PATCHED)

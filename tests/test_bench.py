@@ -1,13 +1,12 @@
-"""The statistics, the model and the page of make bench."""
+"""The statistics and the page of make bench."""
 
 import re
 
 import pytest
 
-from harness import report
-from harness.bench import main, regressions, scaling
+from harness import bases, report, series, tree, uml
+from harness.bench import main, native, regressions
 from harness.bench.cases import BOOTED_OFF, OFF, PATCHED, STOCK, Case, Group
-from harness.bench.scaling import Cost
 from harness.common import Failure
 
 
@@ -35,13 +34,20 @@ def test_every_kernel_goes_first_equally_often():
     assert sorted(order[0] for order in rounds) == list("aabbccdd")
 
 
-def test_the_pessimistic_model_gives_threads_alone_what_was_published():
-    stock = Cost(1300, {"zone": 172, "lruvec": 373})
-    assert scaling.pessimistic(stock, stock, 8, 1, 35) == pytest.approx(1.85, abs=0.01)
-    ours = Cost(400, {"zone": 3, "lruvec": 47})
-    assert 1.85 < scaling.pessimistic(stock, ours, 8, 2, 35) < scaling.optimistic(stock, ours, 8, 2)
-    free = Cost(1, {"zone": 0, "lruvec": 0})
-    assert scaling.pessimistic(stock, free, 8, 1, 35) < 40
+def test_native_times_are_medians_for_each_page():
+    calls = [native.Call("small", "", "", repeats=3), native.Call("large", "", "", repeats=1)]
+    text = "".join(f"teardown a b {mib} {ns} 1 0x0 0 0\r\n"
+                   for mib, ns in ((0.5, 12800), (0.5, 256), (0.5, 384), (2, 5120)))
+    assert native.per_page(text, calls) == {"small": 3, "large": 10}
+    with pytest.raises(Failure, match="printed 4 times for 1 calls"):
+        native.per_page(text, calls[:1])
+
+
+if bases.CURRENT == bases.NEWEST:
+    @pytest.mark.parametrize("rev", ["base", "HEAD"])
+    def test_the_patch_of_user_mode_linux_fits(debug_kernel, rev):
+        changed = series.commit(tree.PATCHED, rev, [series.Patch.load(uml.PATCH)])
+        assert "arch/um/kernel/native.c" in series.git(tree.PATCHED, "diff", "--stat", rev, changed)
 
 
 def test_a_table_replaces_only_its_own_place():

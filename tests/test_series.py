@@ -67,9 +67,19 @@ Title of {name}
 | Case | stock | patched | Fewer | With helpers off |
 | ---- | ----: | ------: | ----: | ---------------: |
 | a: b | 1,200 |     300 | 4.00x |            2.00x |
+
+Second
+
+| Case | stock | patched | Faster |
+| ---- | ----: | ------: | -----: |
+| a: b |     9 |       3 |  3.00x |
+
+`make bench ONLY={name}`, by hand.
 """)
+    assert figures.filled("Figure: work/2: a: b\n").endswith(
+        "\nSecond, by hand\n  a: b: 9 to 3, 3.00x\n")
     assert figures.filled("Text.\n\nFigure: work: a: b\n\nMore.\n").endswith(
-        "\nTitle of work\n  a: b: 1,200 to 300, 4.00x; with helpers off, 2.00x\n\nMore.\n")
+        "\nTitle of work, by hand\n  a: b: 1,200 to 300, 4.00x; with helpers off, 2.00x\n\nMore.\n")
     with pytest.raises(Failure, match="'work' in .* has no row 'a'"):
         figures.filled("Figure: work: a\n")
 

@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import bases, guest, kernel, qemu
+from .. import guest, kernel, qemu
 from ..common import ROOT, Failure, environment, output, step
 from ..report import TABLES, figure, table
 from . import profile
@@ -34,8 +34,7 @@ def times(runs: int) -> str:
     csv.unlink(missing_ok=True)
     text = script(f"Deferred init of a {TIMED_GIB} GiB node with 2 CPUs", runs,
                   "--memory", str(TIMED_GIB), "--threads", "1 2 0", "--csv", str(csv))
-    folder = ROOT / "docs" if bases.CURRENT == bases.NEWEST else TABLES
-    output([SCRIPT, "plot", "--output", folder / "boot.png", csv])
+    output([SCRIPT, "plot", "--output", TABLES / "boot.png", csv])
     return text
 
 

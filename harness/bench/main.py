@@ -6,7 +6,8 @@ from collections.abc import Callable
 from .. import bases, guest, qemu
 from ..common import make, positive_option, selected, step
 from ..report import PAGE, TABLES
-from . import contention, deferred_init, gains, groups, placement, regressions, scaling, slope
+from . import contention, deferred_init, gains, groups, native, placement, regressions, scaling
+from . import slope
 
 COUNTED: dict[str, Callable[[int], str]] = {
     "boot-work": deferred_init.instructions,
@@ -20,7 +21,8 @@ COUNTED: dict[str, Callable[[int], str]] = {
 if bases.CURRENT != bases.NEWEST:
     COUNTED["gains"] = lambda runs: gains.compare(
         {name: COUNTED[name] for name in ("boot-work", "boot-slope", "online", *groups.COUNTED)})
-BENCHMARKS = COUNTED | {
+NATIVE = {"native": native.compare} if bases.CURRENT == bases.NEWEST else {}
+BENCHMARKS = NATIVE | COUNTED | {
     "boot": deferred_init.times,
     "boot-special": deferred_init.special_cases,
     **{name: group.timed for name, group in groups.TIMED.items()},
@@ -36,10 +38,16 @@ def with_table(page: str, command: str, text: str) -> str:
                   lambda place: f"{place[1]}{text}{place[2]}", page, flags=re.S)
 
 
+def how(name: str) -> str:
+    if name in NATIVE:
+        return native.machine()
+    way = "emulated by" if name in COUNTED or guest.accel() == "tcg" else "with KVM and"
+    return "{} QEMU {}.{}".format(way, *qemu.version(qemu.program()))
+
+
 def publish(name: str, text: str, command: str) -> None:
     """Print a table and save it, with how it was made."""
-    how = "emulated by" if name in COUNTED or guest.accel() == "tcg" else "with KVM and"
-    text += f"\n`{command}`, {how} QEMU " + "{}.{}.\n".format(*qemu.version(qemu.program()))
+    text += f"\n`{command}`, {how(name)}.\n"
     print(f"\n{text}", flush=True)
     TABLES.mkdir(parents=True, exist_ok=True)
     (TABLES / f"{name}.md").write_text(text)

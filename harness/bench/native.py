@@ -6,8 +6,9 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 from .. import guest, programs, uml
 from ..common import Failure, output, step
@@ -32,10 +33,10 @@ class Call:
     memory: str
     limit: str = ""
     mib: float = MIB
+    repeats: int = 3
 
-    def case(self, operation: str = "", parts: int = 1) -> Case:
-        return Case(operation or self.operation, self.memory, self.mib / parts,
-                    repeats=3 if self.limit else 15)
+    def command(self) -> str:
+        return Case(self.operation, self.memory, self.mib, repeats=self.repeats).command()
 
 
 # Those with scattered memory are last, as they leave it to whatever follows.
@@ -56,7 +57,7 @@ LARGE = [
     Call("`munmap()`, scattered", "munmap", "scattered", PASS),
     Call("`fork()`, scattered", "fork", "scattered", PASS),
 ]
-SMALL = [Call(f"{call.name}, {size}", call.operation, call.memory, mib=mib)
+SMALL = [Call(f"{call.name}, {size}", call.operation, call.memory, mib=mib, repeats=31)
          for call in LARGE if call.operation in ("populate", "munmap", "truncate-memfd")
          and call.memory in ("4k", "memfd")
          for size, mib in (("12 KiB", 12 / 1024), ("96 KiB", 96 / 1024), ("7 MiB", 7))]
@@ -65,11 +66,13 @@ SMALL = [Call(f"{call.name}, {size}", call.operation, call.memory, mib=mib)
 Round = dict[str, float]
 
 
-def per_page(text: str, calls: Sequence[Call], repeats: Sequence[int]) -> Round:
-    lines = iter(re.findall(r"^teardown \S+ \S+ (\S+) (\d+) ", text, re.M))
-    return {call.name: statistics.median(int(ns) / (float(mib) * 256) for mib, ns in
-                                         [next(lines) for _ in range(count)])
-            for call, count in zip(calls, repeats)}
+def per_page(text: str, calls: Sequence[Call]) -> Round:
+    times = [int(ns) / (float(mib) * 256) for mib, ns in
+             re.findall(r"^teardown \S+ \S+ (\S+) (\d+) ", text, re.M)]
+    if len(times) != sum(call.repeats for call in calls):
+        raise Failure(f"teardown printed {len(times)} times for {len(calls)} calls:\n{text}")
+    rest = iter(times)
+    return {call.name: statistics.median(islice(rest, call.repeats)) for call in calls}
 
 
 def boot(which: str, cpus: int, mib: int, job: str = "") -> guest.Result:
@@ -85,44 +88,41 @@ def deferred_init(which: str, cpus: int) -> Round:
 
 
 def in_uml(which: str, cpus: int, calls: Sequence[Call]) -> Round:
-    cases = [call.case() for call in calls]
-    job = IN_A_CGROUP + WARM_UP + "".join(f"{case.command()}\n" for case in cases)
-    return per_page(boot(which, cpus, MACHINE_MIB, job).output, calls,
-                    [case.repeats for case in cases])
+    job = IN_A_CGROUP + WARM_UP + "".join(f"{call.command()}\n" for call in calls)
+    return per_page(boot(which, cpus, MACHINE_MIB, job).output, calls)
 
 
 def in_a_pair() -> Round:
     """Two processes, each with a CPU and half of the memory. The slower one counts."""
-    cases = [call.case(parts=2) for call in LARGE]
+    halves = [replace(call, mib=call.mib / 2) for call in LARGE]
     job = IN_A_CGROUP + WARM_UP + "mkfifo /tmp/meet\n" + "".join(
-        f"MEET=r taskset 1 {case.command()} >>/first &\n"
-        f"MEET=w taskset 2 {case.command()} >>/second\nwait $!\n" for case in cases)
+        f"MEET=r taskset 1 {call.command()} >>/first &\n"
+        f"MEET=w taskset 2 {call.command()} >>/second\nwait $!\n" for call in halves)
     text = boot(PATCHED, 2, MACHINE_MIB, f"{job}cat /first; echo next; cat /second").output
-    first, second = (per_page(half, LARGE, [case.repeats for case in cases])
-                     for half in text.split("next"))
+    first, second = (per_page(part, halves) for part in text.split("next"))
     return {name: max(first[name], second[name]) / 2 for name in first}
 
 
-def on_host(call: Call, case: Case) -> Round:
-    _, *args = case.command().split()
-    return per_page(output([*uml.on_cpus(1), programs.teardown(), *args]), [call], [case.repeats])
+def on_host(call: Call) -> float:
+    _, *args = call.command().split()
+    return per_page(output([*uml.on_cpus(1), programs.teardown(), *args]), [call])[call.name]
 
 
 def hosts_kernel() -> Round:
-    times: Round = {}
+    times = {}
     for call in LARGE:
         # An ordinary user may not lock or pin this much.
         with contextlib.suppress(Failure):
-            times |= on_host(call, call.case())
+            times[call.name] = on_host(call)
     return times
 
 
 def limits() -> Round:
-    init = Call(INIT, "limit-write-structs", "4k", ZERO, INIT_GIB * 1024)
-    kinds = {(call.limit, call.memory == "scattered"): call for call in LARGE}
-    times = {kind: on_host(call, call.case(call.limit))[call.name] for kind, call in kinds.items()}
-    return on_host(init, init.case()) | {
-        call.name: times[call.limit, call.memory == "scattered"] for call in LARGE}
+    least = {call.name: Call("", call.limit, "scattered" if call.memory == "scattered" else "4k")
+             for call in LARGE}
+    least[INIT] = Call("", "limit-write-structs", "4k", mib=INIT_GIB * 1024)
+    times = {call: on_host(call) for call in set(least.values())}
+    return {name: times[call] for name, call in least.items()}
 
 
 def whole(which: str, cpus: int) -> Round:
@@ -143,11 +143,13 @@ COLUMNS: dict[str, Callable[[], Round]] = {
 }
 
 
-def measure(runs: int, columns: Sequence[str]) -> dict[tuple[str, str], list[float]]:
+def measure(runs: int) -> dict[tuple[str, str], list[float]]:
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for stock in (True, False):
+        uml.build(stock)
     for run in range(runs):
         step(f"Timing on this machine's CPUs: round {run + 1} of {runs}")
-        for column in in_turn(columns, run):
+        for column in in_turn(list(COLUMNS), run):
             for name, ns in COLUMNS[column]().items():
                 times[name, column].append(ns)
     return times
@@ -183,9 +185,9 @@ def tables(times: dict[tuple[str, str], list[float]]) -> str:
 
 
 def compare(runs: int) -> str:
-    return tables(measure(runs, list(COLUMNS)))
+    return tables(measure(runs))
 
 
 def machine() -> str:
-    cpu = re.findall(r"^Model name: +(.*)", output(["lscpu"]), re.M)[0]
-    return f"in User-Mode Linux on an {cpu}, whose own kernel is {platform.release().split('-')[0]}"
+    cpu = re.findall(r"Model name: +(.*)", output(["lscpu"]))[0]
+    return f"in User-Mode Linux, on {cpu} under Linux {platform.release().split('-')[0]}"
