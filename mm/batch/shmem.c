@@ -77,7 +77,7 @@ static void add_to_cache(struct address_space *mapping, pgoff_t index, struct ne
 		new->folios[i]->index = index + i;
 	}
 
-	/* Zeroing has pushed them out of the cache, and a locked instruction waits for each miss. */
+	/* Apart, so that the cache misses above overlap. A locked instruction waits for each. */
 	for (unsigned int i = 0; i < new->nr; i++)
 		folio_ref_inc(new->folios[i]);
 
