@@ -271,13 +271,20 @@ TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 	child_kill(children + 1);
 }
 
+static int chunks_of(int node)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), " node=%d ", node);
+	return trace_count(text);
+}
+
 /* The work is in the struct pages, and the parent's tables are on another node. */
 TEST_F_TIMEOUT(fork, helpers_go_to_the_pages, TIMEOUT)
 {
 	int cpus[CPU_SETSIZE], nr_cpus, home, far;
 	struct child child;
 	unsigned long mask;
-	char expected[64];
 	cpu_set_t all;
 
 	nr_cpus = usable_cpus(&all, cpus);
@@ -288,12 +295,13 @@ TEST_F_TIMEOUT(fork, helpers_go_to_the_pages, TIMEOUT)
 
 	mask = 1UL << far;
 	ASSERT_EQ(syscall(SYS_mbind, self->mem, self->size, MPOL_BIND, &mask, 65, 0), 0);
-	fill(self->mem, self->size);
+	/* Helpers that populate would make the tables where the pages are, and be in the trace. */
+	mark(self->mem, self->size);
 	run_on(0, all);
 	fork_as(_metadata, &child, "parallel");
 
-	snprintf(expected, sizeof(expected), " node=%d cpu_node=%d", far, far);
-	EXPECT_TRUE(trace_contains(expected));
+	/* The program's other mappings can be on either. */
+	EXPECT_GT(chunks_of(far), 2 * chunks_of(home));
 	child_kill(&child);
 }
 

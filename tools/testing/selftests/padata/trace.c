@@ -163,17 +163,22 @@ void trace_read(struct helpers_seen *seen)
 	fclose(file);
 }
 
-bool trace_contains(const char *text)
+int trace_count(const char *text)
 {
 	FILE *file = fopen(INSTANCE "/trace", "r");
-	bool found = false;
 	char line[512];
+	int found = 0;
 
 	must(file, INSTANCE);
-	while (!found && fgets(line, sizeof(line), file))
-		found = strstr(line, text);
+	while (fgets(line, sizeof(line), file))
+		found += !!strstr(line, text);
 	fclose(file);
 	return found;
+}
+
+bool trace_contains(const char *text)
+{
+	return trace_count(text);
 }
 
 void trace_stop(void)

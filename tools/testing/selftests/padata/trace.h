@@ -44,6 +44,7 @@ void trace_event(const char *name, bool on);
 long trace_length(void);
 void trace_mark(void);
 void trace_read(struct helpers_seen *seen);
+int trace_count(const char *text);
 bool trace_contains(const char *text);
 void trace_stop(void);
 
