@@ -24,6 +24,7 @@ USUAL = ("BLOCK SWAP CGROUPS MEMCG CGROUP_SCHED FAIR_GROUP_SCHED CFS_BANDWIDTH C
 DEVICES = ("SPARSEMEM_VMEMMAP MEMORY_HOTPLUG MEMORY_HOTREMOVE ZONE_DEVICE IOMMU_SUPPORT IOMMUFD "
            "VFIO VFIO_GROUP VFIO_CONTAINER VFIO_IOMMU_TYPE1 CMA PAGE_EXTENSION ")
 WITH_DEVICES = "BATCHED_MEMMAP_INIT "
+EVERYTHING = "64BIT NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Build:
 
     options: str
     make: tuple[str, ...] = ()
+
+
+def all_but(options: str) -> Build:
+    """As when an update has changed the originals of these."""
+    return Build(" ".join(name for name in EVERYTHING.split() if name not in options.split()))
 
 
 BUILDS = {
@@ -44,8 +50,13 @@ BUILDS = {
     "no-twins": Build("64BIT SMP NUMA PADATA_MT DEFERRED_STRUCT_PAGE_INIT PARALLEL_UNMAP "
                       "PARALLEL_POPULATE PARALLEL_FORK " + USUAL + DEVICES),
     "no-numa-memcg-swap-thp": Build("64BIT SPARSEMEM_VMEMMAP " + FEATURES),
-    "clang": Build("64BIT NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES,
-                   ("LLVM=-19", "CC=ccache clang-19")),
+    "some-twins": all_but("BATCHED_MEMMAP_INIT BATCHED_ZAP BATCHED_SHMEM_TRUNCATE BATCHED_UNPIN "
+                          "BATCHED_SHMEM_ALLOC BATCHED_FORK PARALLEL_FALLOCATE "
+                          "PARALLEL_DEFERRED_INIT"),
+    "other-twins": all_but("BATCHED_DEFERRED_INIT BATCHED_MEMMAP_INIT BATCHED_RELEASE "
+                           "BATCHED_SHMEM_TRUNCATE BATCHED_UNPIN PARALLEL_POPULATE "
+                           "PARALLEL_FALLOCATE PARALLEL_FORK"),
+    "clang": Build(EVERYTHING, ("LLVM=-19", "CC=ccache clang-19")),
     "arm64": Build("NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES, (
         "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc")),
 }
@@ -87,7 +98,6 @@ def revisions(*paths: str) -> Iterator[str]:
 
 def every_commit() -> None:
     """This takes hours, so it reports all that fail, and remembers what passed."""
-    options = BUILDS["clang"].options
     passed = BUILD / "commits-passed"
     passed.mkdir(exist_ok=True)
     failures = []
@@ -95,14 +105,14 @@ def every_commit() -> None:
     for rev in revisions():
         entries = git(tree.PATCHED, "ls-tree", rev).splitlines()
         built = [line for line in entries if line.split()[-1] not in fit.NOT_BUILT]
-        mark = passed / hashlib.sha1("".join([options, *built]).encode()).hexdigest()
+        mark = passed / hashlib.sha1("".join([EVERYTHING, *built]).encode()).hexdigest()
         if mark.exists():
             continue
         if not last_passed:
             # A compiler warns only when it runs, and ccache says it again.
             shutil.rmtree(tree.COMMITS.parent / "port", ignore_errors=True)
         try:
-            log = kernel.build_commit(rev, "port", wanted(options), "vmlinux")
+            log = kernel.build_commit(rev, "port", wanted(EVERYTHING), "vmlinux")
             if warning := re.search(r".*warning: .*", log):
                 subject = git(tree.PATCHED, "log", "-1", "--format=%s", rev).strip()
                 raise Failure(f"'{subject}' does not build cleanly:\n{warning[0]}")

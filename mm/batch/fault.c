@@ -311,7 +311,7 @@ static unsigned int follow_range(struct gup_range *range)
  */
 static bool forgets_refusals(struct gup_range *range)
 {
-	return !vma_is_anonymous(range->vma) && range->flags & FOLL_WRITE &&
+	return is_batched_shmem(range->vma) && range->flags & FOLL_WRITE &&
 	       range->flags & FOLL_UNLOCKABLE;
 }
 
