@@ -181,16 +181,24 @@ TEST_F_TIMEOUT(host, cgroups_share_the_cap, TIMEOUT)
 	cpu_set_t cpus = cpu_pair(self->cpu[0], self->cpu[1]);
 
 	CPU_SET(self->cpu[2], &cpus);
-	CPU_SET(self->cpu[3], &cpus);
 	write_long(2, MAX_HELPERS);
+
+	/* Neither caller may wake on a helper's CPU, or that helper would leave anyway. */
+	run_on(0, cpu_pair(self->cpu[0], self->cpu[0]));
 	prepare_job(&self->ours, cpus);
-	prepare_job(&self->theirs, cpus);
+	run_on(0, cpu_pair(self->cpu[3], self->cpu[3]));
+	prepare_job(&self->theirs, cpu_pair(self->cpu[0], self->cpu[3]));
 
 	run_job(&self->ours);
 	EXPECT_TRUE(eventually(nr_helpers(&self->ours) == 2));
-	run_job(&self->theirs);
-	EXPECT_LE(nr_helpers(&self->ours), 1);
+	child_resume(&self->theirs.child);
+	EXPECT_TRUE(eventually(nr_helpers(&self->ours) < 2));
 	EXPECT_TRUE(trace_contains("why=share"));
+
+	CPU_SET(self->cpu[3], &cpus);
+	run_on(self->theirs.child.pid, cpus);
+	EXPECT_TRUE(helpers_work(&self->theirs));
+	EXPECT_LE(nr_helpers(&self->ours), 1);
 
 	child_kill(&self->theirs.child);
 	EXPECT_TRUE(eventually(nr_helpers(&self->ours) == 2));
