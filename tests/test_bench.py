@@ -62,7 +62,7 @@ def test_every_place_in_the_page_has_its_table():
     places = re.findall(r"<!-- make bench ONLY=(\S+) -->\n(.*?)<!--", main.PAGE.read_text(), re.S)
     assert places
     for name, text in places:
-        assert name in main.BENCHMARKS and f"`make bench ONLY={name}`" in text
+        assert name in {*main.BENCHMARKS, "native"} and f"`make bench ONLY={name}`" in text
 
 
 @pytest.mark.parametrize("case, mode, change, fault", [

@@ -174,6 +174,8 @@ def test_phases_are_logged(steps):
     assert sum(phases.values()) == int(total)
     assert all(us for name, us in phases.items() if name != "zones")
 
-    # The guest's clock counts instructions, so the two ways of timing it must agree.
+    # The guest's clock counts instructions, so the two ways of timing it must agree. This early,
+    # local_clock() is held to within a tick of the last one's time.
+    tick = 4000
     slowest = max(map(int, re.findall(r"deferred init: .* (\d+) us", console)))
-    assert 0.98 * slowest < phases["deferred"] < 1.2 * slowest
+    assert slowest - tick < phases["deferred"] < 1.2 * slowest

@@ -238,7 +238,7 @@ static void note_helper_left(void *arg)
 
 void padata_test_first_error(struct kunit *test)
 {
-	padata_test_need_cpus(test, 2);
+	padata_test_need_helpers(test, 2);
 
 	for (int second = 0; second < 2; second++) {
 		struct two_errors errors = { .caller = current, .caller_error = second ? -EIO : 0 };
@@ -363,7 +363,7 @@ void padata_test_nested(struct kunit *test)
 		.thread_fn = run_nested, .fn_arg = &nest, .size = NR_NESTED, .max_threads = 2,
 	};
 
-	padata_test_need_cpus(test, 2);
+	padata_test_need_helpers(test, 2);
 	for (int i = 0; i < NR_NESTED; i++)
 		nest.tallies[i] = tally_alloc(test);
 

@@ -68,7 +68,6 @@ static void meeting_release(void *arg)
 {
 	struct meeting *meeting = arg;
 
-	WRITE_ONCE(padata_mt_test_undisturbed, false);
 	for (int i = 0; i < MAX_THREADS; i++)
 		if (meeting->seen[i].task)
 			put_task_struct(meeting->seen[i].task);
@@ -80,10 +79,7 @@ static struct meeting *meeting_alloc(struct kunit *test, unsigned int nr_threads
 
 	KUNIT_ASSERT_NOT_NULL(test, meeting);
 	KUNIT_ASSERT_EQ(test, kunit_add_action_or_reset(test, meeting_release, meeting), 0);
-	padata_test_need_cpus(test, nr_threads);
-
-	/* A rescue or a passing task would send a helper away before its chunk. */
-	WRITE_ONCE(padata_mt_test_undisturbed, true);
+	padata_test_need_helpers(test, nr_threads);
 
 	meeting->caller = current;
 	meeting->cpus = &current->cpus_mask;

@@ -29,6 +29,7 @@ static inline long padata_stat(enum padata_mt_stat stat)
 
 /* suite.c */
 unsigned int padata_test_need_cpus(struct kunit *test, unsigned int nr);
+void padata_test_need_helpers(struct kunit *test, unsigned int nr_threads);
 
 /* chunks.c */
 const void *edge_gen_params(struct kunit *test, const void *prev, char *desc);

@@ -23,6 +23,13 @@ unsigned int padata_test_need_cpus(struct kunit *test, unsigned int nr)
 	return cpumask_weight(cpus);
 }
 
+/* For threads that wait for each other: no rescue or passing task may send a helper away. */
+void padata_test_need_helpers(struct kunit *test, unsigned int nr_threads)
+{
+	padata_test_need_cpus(test, nr_threads);
+	WRITE_ONCE(padata_mt_test_undisturbed, true);
+}
+
 static unsigned int saved_max_helpers;
 
 static int padata_test_init(struct kunit *test)
@@ -34,6 +41,7 @@ static int padata_test_init(struct kunit *test)
 
 static void padata_test_exit(struct kunit *test)
 {
+	WRITE_ONCE(padata_mt_test_undisturbed, false);
 	WRITE_ONCE(padata_mt_max_helpers, saved_max_helpers);
 	KUNIT_EXPECT_TRUE_MSG(test, eventually(!padata_stat(PADATA_MT_HELPERS)),
 			      "a helper's slot was not given back");
