@@ -46,6 +46,16 @@ static void release(pid_t pid)
 	close(pidfd);
 }
 
+/* The job script may have moved this process out of the VM again, and its threads with it. */
+static void join_emulator(void)
+{
+	int fd = open(CGROUPS "vm/emulator/cgroup.threads", O_WRONLY);
+
+	if (write(fd, "0", 1) != 1 && errno != EOPNOTSUPP)
+		err(1, "joining the emulator's cgroup");
+	close(fd);
+}
+
 static void kill_and_release(bool like_libvirt)
 {
 	pid_t pid = start_child();
@@ -57,7 +67,7 @@ static void kill_and_release(bool like_libvirt)
 		build(true);
 		start_user(size);
 		if (like_libvirt)
-			write_file(CGROUPS "vm/emulator/cgroup.threads", "0");
+			join_emulator();
 		raise(SIGSTOP);
 	}
 
