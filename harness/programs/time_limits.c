@@ -55,7 +55,7 @@ static void do_write_structs(void)
 static void do_pass(void)
 {
 	size_t nr = size / PAGE;
-	volatile uint64_t *structs = get_area(nr * STRUCT_PAGE_SIZE);
+	uint64_t *structs = get_area(nr * STRUCT_PAGE_SIZE);
 	uint64_t *entries = get_area(nr * sizeof(*entries));
 	void *area;
 
@@ -69,7 +69,7 @@ static void do_pass(void)
 
 	free(area);
 	free(entries);
-	free((void *)structs);
+	free(structs);
 }
 
 const struct operation limit_operations[] = {
