@@ -27,9 +27,7 @@ def main() -> None:
     step("Counting deferred init")
     rows = [row("deferred init", *(deferred_init.count(built[which]).instructions
                                    / (deferred_init.GIB << 18) for which in (STOCK, PATCHED)))]
-    counts = CALLS.measure((STOCK, PATCHED), 1, icount=True)
-    rows += [row(str(case), *(counts[case, which].wall[0] * 1e6 / case.units
-                              for which in (STOCK, PATCHED))) for case in CALLS.cases]
+    rows += [row(str(case), *counts) for case, counts in CALLS.instructions().items()]
 
     print("\n" + table("Instructions for each 4 KiB, on one CPU and with zeroing",
                        ["", STOCK, PATCHED, "Fewer"], rows))

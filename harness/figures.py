@@ -30,9 +30,8 @@ def table(name: str) -> tuple[str, list[list[str]]]:
             [[cell.strip() for cell in line.split("|")[1:-1]] for line in body.splitlines()])
 
 
-def row(name: str, case: str) -> str:
+def row(name: str, rows: list[list[str]], case: str) -> str:
     """Such a table starts with the case, the stock figure, the patched one and their ratio."""
-    _, rows = table(name)
     cells = next((cells for cells in rows if cells[0] == case), None)
     if not cells:
         raise Failure(f"the table '{name}' in {PAGE} has no row '{case}'")
@@ -45,9 +44,9 @@ def row(name: str, case: str) -> str:
 def paragraphs(lines: re.Match[str]) -> str:
     parts = [f"From stock Linux {bases.NEWEST.version} to all the series:"]
     for name, cases in groupby(re.finditer(LINE, lines[0], re.M), key=lambda line: line[1]):
-        rows = [row(name, line[2]) for line in cases]
-        title, _ = table(name)
-        parts.append("\n".join([textwrap.fill(title, WIDTH), *rows]))
+        title, rows = table(name)
+        parts.append("\n".join([textwrap.fill(title, WIDTH),
+                                *(row(name, rows, line[2]) for line in cases)]))
     return "\n\n".join(parts) + "\n"
 
 

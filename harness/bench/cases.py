@@ -153,14 +153,18 @@ class Group:
                      ["Case", STOCK, PATCHED, "Speed-up", "With helpers off", "Control",
                       "CPU ms: stock, patched"], (row for case in self.cases for row in rows(case)))
 
-    def counted(self, runs: int) -> str:
-        """These repeat to about 1%, so one run of each is enough."""
+    def instructions(self) -> dict[Case, list[float]]:
+        """Stock's and ours, for each unit. These repeat to about 1%, so one run is enough."""
         counts = self.measure((STOCK, PATCHED), 1, icount=True)
+        return {case: [counts[case, which].wall[0] * 1e6 / case.units for which in (STOCK, PATCHED)]
+                for case in self.cases}
+
+    def counted(self, runs: int) -> str:
+        counts = self.instructions()
 
         def row(case: Case) -> list[str]:
             aside = ZEROING if self.net and case.operation != "fallocate" else 0
-            stock, patched = (counts[case, which].wall[0] * 1e6 / case.units - aside
-                              for which in (STOCK, PATCHED))
+            stock, patched = (count - aside for count in counts[case])
             return [str(case), figure(stock), figure(patched), f"{stock / patched:.2f}x"]
 
         return table(f"{self.title}: instructions on 1 CPU, for each 4 KiB or small operation",
