@@ -15,6 +15,8 @@ GIB, TURNS, CMA = ((8192, ("-icount", "shift=3"), "16G@8G") if arch.current() ==
                    else (1024, (), "1G@1536M"))
 TOPOLOGIES = {
     "plain": (Node(2, 3 * GIB // 2), Node(2, 5 * GIB // 2)),
+    # Node 0 is done at once. While it keeps its CPUs busy, another node's helper may not get one.
+    "lopsided": (Node(2, GIB // 4), Node(2, 19 * GIB // 4)),
     # Node 1 has no memory, and nodes 2 and 3 have no CPUs.
     "odd": (Node(2, 3 * GIB // 2), Node(2, 0), Node(0, 5 * GIB // 2), Node(0, GIB)),
 }
@@ -95,20 +97,19 @@ def test_cpuless_and_memoryless_nodes(boot):
 
 
 def test_nohz_full_cpus_help_and_hugetlb_fills_its_pool(boot):
-    booted = boot("plain", None, "nohz_full=1-3 default_hugepagesz=2M hugepages=101 "
-                                 "hugepage_alloc_threads=4")
-    assert booted.managed == boot("plain", "1").managed
-    if "nohz-workers" in bases.CURRENT.lacks:
-        # Workqueues have only CPU 0, where the first node's own thread may be.
-        assert booted.threads[1] == 2
-    else:
-        assert booted.threads == {0: 2, 1: 2}
+    # There, workqueues have only CPU 0.
+    topology = "lopsided" if "nohz-workers" in bases.CURRENT.lacks else "plain"
+    booted = boot(topology, None, "nohz_full=1-3 default_hugepagesz=2M hugepages=101 "
+                                  "hugepage_alloc_threads=4")
+    assert booted.managed == boot(topology, "1").managed
+    assert booted.threads[1] == 2
+    assert topology == "lopsided" or booted.threads[0] == 2
     assert re.search(r"HugePages_Total: +101$", booted.console, re.M)
 
 
 def test_a_node_without_workqueue_cpus_gets_the_nearest(boot):
-    booted = boot("plain", None, "workqueue.unbound_cpus=0-1")
-    assert booted.managed == boot("plain", "1").managed
+    booted = boot("lopsided", None, "workqueue.unbound_cpus=0-1")
+    assert booted.managed == boot("lopsided", "1").managed
     assert booted.threads[1] == 2
 
 

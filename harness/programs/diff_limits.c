@@ -9,6 +9,7 @@
 #include <sys/quota.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "diff_calls.h"
@@ -77,6 +78,16 @@ static long file_limit(enum file file, long room)
 	return room == NO_LIMIT ? (long)MAX_PAGES : (blocks_of(file) + room) ?: 1;
 }
 
+/* What a remount goes by. A call that is under way adds to this before it adds to its file. */
+static long blocks_in_use(enum file file)
+{
+	struct statfs stat;
+
+	if (fstatfs(scene.files[file], &stat))
+		err(1, "fstatfs");
+	return stat.f_blocks - stat.f_bfree;
+}
+
 void set_tmpfs_size(long room)
 {
 	for (;;) {
@@ -88,7 +99,7 @@ void set_tmpfs_size(long room)
 			return;
 
 		/* A call that is under way may have passed that size already. */
-		if (errno != EINVAL || blocks_of(TMPFS) <= size)
+		if (errno != EINVAL || blocks_in_use(TMPFS) <= size)
 			err(1, "remounting with %s", option);
 	}
 }
