@@ -40,6 +40,11 @@ static unsigned int alloc_run_tail(struct folio **folios, unsigned int nr, unsig
 	if (!preferred)
 		return 1;
 
+	/* Single faults would reclaim on the first node, and not take another's memory. */
+	if (!gfpflags_allow_blocking(gfp) && node_reclaim_enabled() &&
+	    folio_nid(folios[0]) != zone_to_nid(preferred))
+		return 0;
+
 	nr = alloc_more_folios(folios, nr, stride, gfp, preferred);
 	if (policy->mode == MPOL_INTERLEAVE && static_branch_likely(&vm_numa_stat_key) &&
 	    folio_nid(folios[0]) == nid)
@@ -118,7 +123,7 @@ struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy
 	if (new->nr)
 		return new;
 
-	new_folios_done(new);
+	new_folios_done(new, BATCH_POPULATED);
 	return NULL;
 }
 
@@ -240,12 +245,15 @@ void new_folios_add_lru(struct new_folios *new, struct vm_area_struct *vma, bool
 	set_in_fault(vma, false);
 }
 
-/* Free the folios that were given up. The references to the others are the caller's. */
-void new_folios_done(struct new_folios *new)
+/* Free the folios that were given up, and count the others. Their references are the caller's. */
+unsigned int new_folios_done(struct new_folios *new, enum vm_event_item counter)
 {
-	for (unsigned int i = new->nr; i < new->nr_allocated; i++)
+	unsigned int nr = new->nr;
+
+	for (unsigned int i = nr; i < new->nr_allocated; i++)
 		if (new->folios[i])
 			folio_put(new->folios[i]);
-	count_vm_events(BATCH_POPULATED, new->nr);
+	count_vm_events(counter, nr);
 	kfree(new);
+	return nr;
 }

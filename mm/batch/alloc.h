@@ -43,7 +43,7 @@ struct new_folios *new_folios_alloc(unsigned int nr, gfp_t gfp, struct mempolicy
 				    pgoff_t ilx, struct mm_struct *mm);
 void new_folios_charge(struct new_folios *new, struct mm_struct *mm);
 void new_folios_add_lru(struct new_folios *new, struct vm_area_struct *vma, bool accessed);
-void new_folios_done(struct new_folios *new);
+unsigned int new_folios_done(struct new_folios *new, enum vm_event_item counter);
 
 nodemask_t *policy_nodemask(gfp_t gfp, struct mempolicy *pol, pgoff_t ilx, int *nid);
 bool mem_cgroup_charge_run(struct folio **folios, unsigned int nr, unsigned int stride,

@@ -19,14 +19,16 @@
 #include "../internal.h"
 
 DECLARE_STATIC_KEY_TRUE(batch_pages_key);
+DECLARE_STATIC_KEY_TRUE(fault_ahead_key);
+DECLARE_STATIC_KEY_TRUE(reuse_around_key);
 
 /*
  * Is this fast path built, and vm.batch_pages on? That can change at any time.
  *
  * Kbuild rebuilds a file only for the options that it finds spelled out: CONFIG_BATCHED_ZAP,
  * CONFIG_BATCHED_RELEASE, CONFIG_BATCHED_SHMEM_TRUNCATE, CONFIG_BATCHED_UNPIN,
- * CONFIG_BATCHED_FAULT, CONFIG_BATCHED_SHMEM_ALLOC, CONFIG_BATCHED_FORK and
- * CONFIG_BATCHED_MEMMAP_INIT.
+ * CONFIG_BATCHED_FAULT, CONFIG_BATCHED_SHMEM_ALLOC, CONFIG_BATCHED_FORK,
+ * CONFIG_BATCHED_FAULT_AHEAD, CONFIG_BATCHED_REUSE and CONFIG_BATCHED_MEMMAP_INIT.
  */
 #define batching(what) \
 	(IS_ENABLED(CONFIG_BATCHED_##what) && static_branch_likely(&batch_pages_key) && \

@@ -5,7 +5,8 @@
  * An ordinary fault makes the page table and the anon_vma, and so finds that no
  * huge page fits. This then does what __get_user_pages() would for the entries
  * after it, for as long as they are alike. It may stop anywhere and reports no
- * error, as the caller's loop goes on from there.
+ * error, as the caller's loop goes on from there. A page fault can use it too, for
+ * the entries that are likely to be written next.
  */
 #include <linux/mm.h>
 #include <linux/oom.h>
@@ -24,24 +25,6 @@
  */
 #define FAULT_AROUND_SIZE	SZ_64K
 
-/**
- * struct gup_range - a part of one page table
- * @vma: Its VMA.
- * @pmd: The entry that points to the table, unless that has just gone.
- * @addr: Its first address.
- * @nr: Its number of entries.
- * @flags: The FOLL_ flags.
- * @pages: Where to return the pages, or NULL.
- */
-struct gup_range {
-	struct vm_area_struct *vma;
-	pmd_t *pmd;
-	unsigned long addr;
-	unsigned int nr;
-	unsigned int flags;
-	struct page **pages;
-};
-
 static unsigned int count_empty(pte_t *ptes, unsigned int nr)
 {
 	unsigned int i = 0;
@@ -51,7 +34,14 @@ static unsigned int count_empty(pte_t *ptes, unsigned int nr)
 	return i;
 }
 
-static struct new_folios *alloc_anon(struct gup_range *range)
+/* Memory that nobody has asked for is not worth reclaim, nor the reserves. */
+static gfp_t range_gfp(struct fault_range *range, gfp_t gfp)
+{
+	return range->ahead ? (gfp & ~__GFP_RECLAIM) | __GFP_NOMEMALLOC : gfp;
+}
+
+/* @zero is __GFP_ZERO, or 0 if the caller will fill the folios. */
+struct new_folios *alloc_anon_folios(struct fault_range *range, gfp_t zero)
 {
 	struct vm_area_struct *vma = range->vma;
 	struct mempolicy *policy;
@@ -66,8 +56,8 @@ static struct new_folios *alloc_anon(struct gup_range *range)
 		return NULL;
 
 	policy = get_vma_policy(vma, range->addr, 0, &ilx);
-	new = new_folios_alloc(range->nr, GFP_HIGHUSER_MOVABLE | __GFP_ZERO, policy, ilx,
-			       vma->vm_mm);
+	new = new_folios_alloc(range->nr, range_gfp(range, GFP_HIGHUSER_MOVABLE | zero), policy,
+			       ilx, vma->vm_mm);
 	mpol_cond_put(policy);
 	return new;
 }
@@ -80,7 +70,7 @@ static void count_mapped(struct new_folios *new, unsigned int nr_counted)
 }
 
 /* Nobody else knows the folios yet, and an rmap walk would take the table's lock. */
-static void add_anon_rmaps(struct gup_range *range, struct new_folios *new)
+static void add_anon_rmaps(struct fault_range *range, struct new_folios *new)
 {
 	struct folio *first = new->folios[0];
 	unsigned long flags = ~flags_of(first);
@@ -102,7 +92,7 @@ static void add_anon_rmaps(struct gup_range *range, struct new_folios *new)
 		atomic_set(&folio->_mapcount, 0);
 	}
 
-	/* The zeroes and the flags come before the entries, for other threads and GUP-fast. */
+	/* The contents and the flags come before the entries, for other threads and GUP-fast. */
 	smp_wmb();
 	count_mapped(new, 1);
 	add_mm_counter(range->vma->vm_mm, MM_ANONPAGES, new->nr);
@@ -110,16 +100,21 @@ static void add_anon_rmaps(struct gup_range *range, struct new_folios *new)
 
 static bool is_batched_shmem(struct vm_area_struct *vma)
 {
-	return IS_ENABLED(CONFIG_BATCHED_SHMEM_ALLOC) && vma->vm_flags & VM_SHARED &&
-	       vma_is_shmem(vma);
+	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
-static struct new_folios *alloc_shmem(struct gup_range *range)
+/* If not, the pages are only to be writable. */
+static bool is_written(struct fault_range *range)
+{
+	return range->flags & FOLL_WRITE && !range->ahead;
+}
+
+static struct new_folios *alloc_shmem(struct fault_range *range)
 {
 	struct inode *inode = file_inode(range->vma->vm_file);
 	pgoff_t index = linear_page_index(range->vma, range->addr);
 	pgoff_t end = min(index + range->nr, inode_size_in_pages(inode));
-	unsigned long dirty = range->flags & FOLL_WRITE ? BIT(PG_dirty) : 0;
+	unsigned long dirty = is_written(range) ? BIT(PG_dirty) : 0;
 
 	/* Faults wait for a hole that is being punched, or it might never be done. */
 	if (READ_ONCE(inode->i_private))
@@ -134,6 +129,7 @@ static struct new_folios *alloc_shmem(struct gup_range *range)
 		end--;
 
 	return shmem_add_new_folios(inode, index, end - index, range->vma->vm_mm,
+				    range_gfp(range, mapping_gfp_mask(inode->i_mapping)),
 				    BIT(PG_uptodate) | dirty);
 }
 
@@ -146,7 +142,7 @@ static void give_up_poisoned(struct new_folios *new)
 }
 
 /* Nobody else can map the folios while they are locked. */
-static void add_shmem_rmaps(struct gup_range *range, struct new_folios *new)
+static void add_shmem_rmaps(struct fault_range *range, struct new_folios *new)
 {
 	for (unsigned int i = 0; i < new->nr; i++)
 		atomic_set(&new->folios[i]->_mapcount, 0);
@@ -155,25 +151,27 @@ static void add_shmem_rmaps(struct gup_range *range, struct new_folios *new)
 	add_mm_counter(range->vma->vm_mm, MM_SHMEMPAGES, new->nr);
 }
 
-static void finish_shmem(struct gup_range *range, struct new_folios *new, unsigned int nr_added)
+static void finish_shmem(struct fault_range *range, struct new_folios *new, unsigned int nr_added)
 {
 	shmem_remove_unused(file_inode(range->vma->vm_file), new, nr_added);
 	for (unsigned int i = 0; i < new->nr; i++)
 		folio_unlock(new->folios[i]);
 
-	if (new->nr && range->flags & FOLL_WRITE)
+	if (new->nr && is_written(range))
 		file_update_time(range->vma->vm_file);
 }
 
 /* The reference of each folio becomes that of its entry. */
-static void set_new_ptes(struct gup_range *range, struct new_folios *new, pte_t *ptes)
+static void set_new_ptes(struct fault_range *range, struct new_folios *new, pte_t *ptes)
 {
 	struct vm_area_struct *vma = range->vma;
 	pte_t entry = pte_sw_mkyoung(folio_mk_pte(new->folios[0], vma->vm_page_prot));
 	pgprot_t prot;
 
-	if (range->flags & FOLL_WRITE)
+	if (is_written(range))
 		entry = pte_mkwrite(pte_mkdirty(entry), vma);
+	else if (range->ahead)
+		entry = pte_mkold(pte_mkclean(pte_mkwrite(entry, vma)));
 	prot = pte_pgprot(entry);
 
 	for (unsigned int i = 0; i < new->nr; i++) {
@@ -188,7 +186,7 @@ static void set_new_ptes(struct gup_range *range, struct new_folios *new, pte_t 
  * The entries are set, so GUP-fast may be adding references too. A fork, KSM and
  * migration test for pins under the table's lock, which is still held.
  */
-static void grab_new_folios(struct gup_range *range, struct new_folios *new)
+static void grab_new_folios(struct fault_range *range, struct new_folios *new)
 {
 	int refs = range->flags & FOLL_PIN ? GUP_PIN_COUNTING_BIAS : 1;
 
@@ -204,8 +202,23 @@ static void grab_new_folios(struct gup_range *range, struct new_folios *new)
 					    new_folios_in_run(new, run));
 }
 
+/* Map folios that are charged, in entries that are empty. The caller has locked the table. */
+void set_new_folios(struct fault_range *range, struct new_folios *new, pte_t *ptes)
+{
+	if (vma_is_anonymous(range->vma))
+		add_anon_rmaps(range, new);
+	else
+		add_shmem_rmaps(range, new);
+
+	/* Within a real fault, the LRU already knows that it is one. */
+	new_folios_add_lru(new, range->ahead ? NULL : range->vma, range->flags & FOLL_TOUCH);
+	set_new_ptes(range, new, ptes);
+	if (range->pages)
+		grab_new_folios(range, new);
+}
+
 /* Gives up the folios from the first entry on that somebody else has filled meanwhile. */
-static void map_new_folios(struct gup_range *range, struct new_folios *new)
+static void map_new_folios(struct fault_range *range, struct new_folios *new)
 {
 	struct mm_struct *mm = range->vma->vm_mm;
 	spinlock_t *ptl;	/* That of the table. */
@@ -217,52 +230,66 @@ static void map_new_folios(struct gup_range *range, struct new_folios *new)
 	else
 		give_up_poisoned(new);
 
-	if (new->nr) {
-		if (vma_is_anonymous(range->vma))
-			add_anon_rmaps(range, new);
-		else
-			add_shmem_rmaps(range, new);
-		new_folios_add_lru(new, range->vma, range->flags & FOLL_TOUCH);
-		set_new_ptes(range, new, ptes);
-		if (range->pages)
-			grab_new_folios(range, new);
-	}
+	if (new->nr)
+		set_new_folios(range, new, ptes);
 
 	if (ptes)
 		pte_unmap_unlock(ptes, ptl);
 }
 
-static unsigned int fault_in_range(struct gup_range *range)
+bool may_fault_in(struct fault_range *range)
 {
 	struct vm_area_struct *vma = range->vma;
-	bool shmem = is_batched_shmem(vma);
+
+	return range->nr >= BATCH_MIN_PAGES && !(range->flags & (FOLL_NOFAULT | FOLL_DUMP)) &&
+	       !(vma->vm_flags & (VM_SPECIAL | VM_DROPPABLE | VM_SHADOW_STACK | VM_MTE)) &&
+	       (!(range->flags & FOLL_WRITE) || vma->vm_flags & VM_WRITE) && !userfaultfd_armed(vma);
+}
+
+/**
+ * fault_in_range - fill a leading part of a range of empty entries
+ * @range: It is of anonymous memory, or of a shared mapping of shmem.
+ *
+ * Return: NULL, or the folios that are mapped, for new_folios_done(). There may be none.
+ */
+struct new_folios *fault_in_range(struct fault_range *range)
+{
+	bool shmem = IS_ENABLED(CONFIG_BATCHED_SHMEM_ALLOC) && !vma_is_anonymous(range->vma);
 	struct new_folios *new;
 	unsigned int nr;
 
-	if (range->nr < BATCH_MIN_PAGES || range->flags & (FOLL_NOFAULT | FOLL_DUMP) ||
-	    vma->vm_flags & (VM_SPECIAL | VM_DROPPABLE | VM_SHADOW_STACK | VM_MTE) ||
-	    (range->flags & FOLL_WRITE && !(vma->vm_flags & VM_WRITE)) || userfaultfd_armed(vma))
-		return 0;
+	if (!may_fault_in(range))
+		return NULL;
 
-	new = shmem ? alloc_shmem(range) : alloc_anon(range);
+	new = shmem ? alloc_shmem(range) : alloc_anon_folios(range, __GFP_ZERO);
 	if (!new)
-		return 0;
+		return NULL;
 
 	nr = new->nr;
 	map_new_folios(range, new);
 	if (shmem)
 		finish_shmem(range, new, nr);
-	nr = new->nr;
-	new_folios_done(new);
+	return new;
+}
 
+/* Each page counts as the fault that GUP would have made for it. */
+static unsigned int populate_range(struct fault_range *range)
+{
+	struct new_folios *new = fault_in_range(range);
+	unsigned int nr;
+
+	if (!new)
+		return 0;
+
+	nr = new_folios_done(new, BATCH_POPULATED);
 	count_vm_events(PGFAULT, nr);
-	count_memcg_events_mm(vma->vm_mm, PGFAULT, nr);
+	count_memcg_events_mm(range->vma->vm_mm, PGFAULT, nr);
 	current->min_flt += nr;
 	return nr;
 }
 
 /* follow_page_pte() for writable pages, which are neither shared nor to be copied. */
-static unsigned int follow_range(struct gup_range *range)
+static unsigned int follow_range(struct fault_range *range)
 {
 	struct vm_area_struct *vma = range->vma;
 	bool write = range->flags & FOLL_WRITE;
@@ -309,13 +336,13 @@ static unsigned int follow_range(struct gup_range *range)
  * A write fault on shmem drops mmap_lock if it may. GUP then starts afresh, and
  * would ask for every page of a range that has been refused.
  */
-static bool forgets_refusals(struct gup_range *range)
+static bool forgets_refusals(struct fault_range *range)
 {
 	return is_batched_shmem(range->vma) && range->flags & FOLL_WRITE &&
 	       range->flags & FOLL_UNLOCKABLE;
 }
 
-static bool is_worth_a_try(struct gup_range *range)
+static bool is_worth_a_try(struct fault_range *range)
 {
 	if (vma_is_anonymous(range->vma))
 		return range->vma->anon_vma || !(range->flags & FOLL_WRITE);
@@ -324,7 +351,7 @@ static bool is_worth_a_try(struct gup_range *range)
 }
 
 /* Might a read fault at @ptes also map an entry before that one? */
-static bool would_fault_around(struct gup_range *range, pte_t *ptes)
+static bool would_fault_around(struct fault_range *range, pte_t *ptes)
 {
 	if (vma_is_anonymous(range->vma) || range->flags & FOLL_WRITE)
 		return false;
@@ -350,7 +377,7 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 		       unsigned int flags, struct page **pages, unsigned long *not_before)
 {
 	unsigned long end = min(ALIGN(addr + 1, POPULATE_STEP_SIZE), vma->vm_end);
-	struct gup_range range = {
+	struct fault_range range = {
 		.vma = vma, .addr = addr, .flags = flags, .pages = pages,
 		.nr = min(nr_pages, PHYS_PFN(end - addr)),
 	};
@@ -380,7 +407,7 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 		return 0;
 
 	range.nr = nr_empty ?: range.nr;
-	nr = nr_empty ? fault_in_range(&range) : follow_range(&range);
+	nr = nr_empty ? populate_range(&range) : follow_range(&range);
 	if (nr < BATCH_MIN_PAGES)
 		*not_before = end;
 	return nr;

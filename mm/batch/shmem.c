@@ -123,14 +123,14 @@ void shmem_remove_unused(struct inode *inode, struct new_folios *new, unsigned i
  * @index: The first page.
  * @nr: How many are wanted, at most POPULATE_STEP_PAGES.
  * @mm: As for mem_cgroup_charge().
+ * @gfp: The file's, or less.
  * @flags: Their page flags. With PG_uptodate they are zeroed, and kept within i_size.
  *
  * Return: NULL, or folios that are locked and not yet on the LRU. There may be none.
  */
 struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsigned int nr,
-					struct mm_struct *mm, unsigned long flags)
+					struct mm_struct *mm, gfp_t gfp, unsigned long flags)
 {
-	gfp_t gfp = mapping_gfp_mask(inode->i_mapping);
 	bool zeroed = flags & BIT(PG_uptodate);
 	struct mempolicy *policy;
 	struct new_folios *new;
@@ -168,19 +168,18 @@ unsigned int shmem_populate_step(struct inode *inode, pgoff_t index, unsigned in
 {
 	struct new_folios *new;
 
-	new = shmem_add_new_folios(inode, index, nr, NULL, BIT(zeroed ? PG_uptodate : PG_dirty));
+	new = shmem_add_new_folios(inode, index, nr, NULL, mapping_gfp_mask(inode->i_mapping),
+				   BIT(zeroed ? PG_uptodate : PG_dirty));
 	if (!new)
 		return 0;
 
-	nr = new->nr;
 	new_folios_add_lru(new, NULL, false);
-	for (unsigned int i = 0; i < nr; i++) {
+	for (unsigned int i = 0; i < new->nr; i++) {
 		folio_unlock(new->folios[i]);
 		folio_put(new->folios[i]);
 	}
 
-	new_folios_done(new);
-	return nr;
+	return new_folios_done(new, BATCH_POPULATED);
 }
 
 /* Tell fallocate(), whose hole this was, that it has new folios from @start to @done. */

@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * vm.batch_pages, the switch for everything in mm/batch/.
+ * vm.batch_pages, the switch for everything in mm/batch/, and those for what page faults do.
  */
 #include <linux/sysctl.h>
 
 #include "batch.h"
 
 DEFINE_STATIC_KEY_TRUE(batch_pages_key);
+DEFINE_STATIC_KEY_TRUE(fault_ahead_key);
+DEFINE_STATIC_KEY_TRUE(reuse_around_key);
 
-static int batch_pages_handler(const struct ctl_table *table, int dir, void *buffer,
-			       size_t *lenp, loff_t *ppos)
+static int switch_handler(const struct ctl_table *table, int dir, void *buffer, size_t *lenp,
+			  loff_t *ppos)
 {
 	int err;
 
 	if (mm_parallel_off && SYSCTL_USER_TO_KERN(dir) && strpbrk(buffer, "123456789")) {
-		pr_warn_ratelimited("batch_pages: stays 0, as the kernel was booted with mm_parallel=off\n");
+		pr_warn_ratelimited("%s: stays 0, as the kernel was booted with mm_parallel=off\n",
+				    table->procname);
 		return -EINVAL;
 	}
 
@@ -24,23 +27,28 @@ static int batch_pages_handler(const struct ctl_table *table, int dir, void *buf
 
 	err = proc_do_static_key(table, dir, buffer, lenp, ppos);
 	if (err == -EINVAL)
-		pr_warn_ratelimited("batch_pages: ignoring a value that is neither 0 nor 1\n");
+		pr_warn_ratelimited("%s: ignoring a value that is neither 0 nor 1\n",
+				    table->procname);
 	return err;
 }
 
+#define SWITCH(name) \
+	{ .procname = #name, .data = &name##_key.key, .mode = 0644, .proc_handler = switch_handler }
+
 static const struct ctl_table batch_sysctls[] = {
-	{
-		.procname	= "batch_pages",
-		.data		= &batch_pages_key.key,
-		.mode		= 0644,
-		.proc_handler	= batch_pages_handler,
-	},
+	SWITCH(batch_pages),
+#ifdef CONFIG_BATCHED_FAULT_AHEAD
+	SWITCH(fault_ahead),
+#endif
+#ifdef CONFIG_BATCHED_REUSE
+	SWITCH(reuse_around),
+#endif
 };
 
 static int __init batch_init(void)
 {
-	if (mm_parallel_off)
-		static_branch_disable(&batch_pages_key);
+	for (int i = 0; mm_parallel_off && i < ARRAY_SIZE(batch_sysctls); i++)
+		static_key_disable(batch_sysctls[i].data);
 
 	register_sysctl_init("vm", batch_sysctls);
 	return 0;

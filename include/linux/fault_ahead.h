@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * What the rest of the kernel has to do with pages that are filled ahead of a fault.
+ */
+#ifndef _LINUX_FAULT_AHEAD_H
+#define _LINUX_FAULT_AHEAD_H
+
+#include <linux/pagemap.h>
+
+#ifdef CONFIG_BATCHED_FAULT_AHEAD
+unsigned long take_back_unused_pages(void);
+#else
+static inline unsigned long take_back_unused_pages(void)
+{
+	return 0;
+}
+#endif
+
+#ifdef CONFIG_SYSVIPC
+bool vma_is_sysv_shm(const struct vm_area_struct *vma);
+#else
+static inline bool vma_is_sysv_shm(const struct vm_area_struct *vma)
+{
+	return false;
+}
+#endif
+
+/* A userfaultfd must see a fault on each page that was not written, through whatever mapping. */
+static inline void stop_filling_ahead(struct vm_area_struct *vma)
+{
+	if (vma->vm_file)
+		set_bit(AS_USERFAULTFD, &vma->vm_file->f_mapping->flags);
+	take_back_unused_pages();
+}
+
+/* GUP-fast has found @pte writable. Not everybody marks as dirty what they pin and write to. */
+static inline void keep_for_writing(struct folio *folio, pte_t pte)
+{
+	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && unlikely(!pte_dirty(pte)) &&
+	    folio_test_swapbacked(folio) && !folio_test_dirty(folio))
+		folio_set_dirty(folio);
+}
+
+#endif /* _LINUX_FAULT_AHEAD_H */

@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Take back the pages that were filled ahead of a fault and never written.
+ *
+ * They must not be why a process is killed or a tmpfs is full. So each run is watched
+ * until its streak finds it written. What is left is looked at after a moment, and at
+ * once when memory or blocks run out.
+ *
+ * A run holds no reference, so its pages can be freed and used again meanwhile. That is
+ * safe, as a page goes only if it is clean, unpinned and full of zeroes, so that the next
+ * fault brings back the same.
+ */
+#include <linux/fault_ahead.h>
+#include <linux/highmem.h>
+#include <linux/mmu_notifier.h>
+#include <linux/oom.h>
+#include <linux/pagemap.h>
+#include <linux/rmap.h>
+#include <linux/swap.h>
+#include <linux/userfaultfd_k.h>
+
+#include "unused.h"
+
+/* A thread that takes longer than this to write a run has little to gain from it. */
+#define PATIENCE	(HZ / 4)
+
+/* The run of a streak that goes on is among the last few of its CPU. */
+#define MAX_SEARCH	16
+
+/**
+ * struct watched_run - pages that may yet be unused
+ * @list: In its CPU's watch list.
+ * @filled: When, in jiffies.
+ * @mapping: What the folios had as theirs. It is only compared.
+ * @fault_index: In a file, the page whose fault filled them.
+ * @nr: How many there are.
+ * @pfns: The pages.
+ */
+struct watched_run {
+	struct list_head list;
+	unsigned long filled;
+	const struct address_space *mapping;
+	pgoff_t fault_index;
+	unsigned int nr;
+	unsigned long pfns[];
+};
+
+struct watch_list {
+	spinlock_t lock;	/* Guards the list. */
+	struct list_head runs;	/* The oldest is first. */
+};
+
+static DEFINE_PER_CPU(struct watch_list, watch_lists);
+
+/* Whoever runs out of memory waits for the runs that another is taking back. */
+static DEFINE_MUTEX(take_back_lock);
+
+static void take_back_old_runs(struct work_struct *work);
+static DECLARE_DELAYED_WORK(take_back_work, take_back_old_runs);
+
+static void take_back_later(void)
+{
+	if (!delayed_work_pending(&take_back_work))
+		queue_delayed_work(system_dfl_wq, &take_back_work, PATIENCE);
+}
+
+/* This comes before the run is filled, as one that cannot be watched must not be. */
+struct watched_run *watched_run_alloc(unsigned int nr)
+{
+	struct watched_run *run;
+
+	return kmalloc_flex(*run, pfns, nr, GFP_NOWAIT);
+}
+
+/* Takes over @run. Returns its name for forget_run(). */
+unsigned long watch_run(struct watched_run *run, struct new_folios *new,
+			struct vm_area_struct *vma, unsigned long fault_addr)
+{
+	struct watch_list *watch = raw_cpu_ptr(&watch_lists);
+
+	if (!new->nr) {
+		kfree(run);
+		return 0;
+	}
+
+	run->filled = jiffies;
+	run->mapping = vma_is_anonymous(vma) ? (void *)vma->anon_vma + FOLIO_MAPPING_ANON :
+					       vma->vm_file->f_mapping;
+	run->fault_index = linear_page_index(vma, fault_addr);
+	run->nr = new->nr;
+	for (unsigned int i = 0; i < new->nr; i++)
+		run->pfns[i] = folio_pfn(new->folios[i]);
+
+	/* The work is no longer pending when it takes this lock, so it misses no run. */
+	scoped_guard(spinlock, &watch->lock)
+		list_add_tail(&run->list, &watch->runs);
+	take_back_later();
+	return folio_pfn(new->folios[0]);
+}
+
+/* All its pages are written. If it is not found, looking at them only takes time. */
+void forget_run(unsigned long name)
+{
+	struct watch_list *watch = raw_cpu_ptr(&watch_lists);
+	unsigned int left = MAX_SEARCH;
+	struct watched_run *run;
+
+	if (!name)
+		return;
+
+	guard(spinlock)(&watch->lock);
+	list_for_each_entry_reverse(run, &watch->runs, list) {
+		if (run->pfns[0] == name) {
+			list_del(&run->list);
+			kfree(run);
+			return;
+		}
+		if (!--left)
+			return;
+	}
+}
+
+/* The caller has a reference, and has made sure that nobody can begin to write. */
+static bool is_blank(struct folio *folio)
+{
+	bool blank;
+	void *data;
+
+	/* GUP-fast takes its reference and then looks at the entry again. */
+	smp_mb();
+	if (folio_ref_count(folio) != folio_expected_ref_count(folio) + 1)
+		return false;
+
+	/* Whoever had a reference wrote before they dropped it. */
+	smp_rmb();
+	if (folio_test_dirty(folio) || folio_test_hwpoison(folio))
+		return false;
+
+	data = kmap_local_folio(folio, 0);
+	blank = !memchr_inv(data, 0, PAGE_SIZE);
+	kunmap_local(data);
+	return blank;
+}
+
+/* Reading allocates shared memory, but no anonymous memory. */
+static bool shows_use(struct folio *folio, pte_t pte)
+{
+	return !pte_present(pte) || pte_dirty(pte) || (pte_young(pte) && !folio_test_anon(folio));
+}
+
+static bool clear_entry_if_unused(struct folio *folio, struct page_vma_mapped_walk *pvmw)
+{
+	struct mm_struct *mm = pvmw->vma->vm_mm;
+	pte_t pte;
+
+	if (shows_use(folio, ptep_get(pvmw->pte)))
+		return false;
+
+	pte = ptep_clear_flush(pvmw->vma, pvmw->address, pvmw->pte);
+	if (shows_use(folio, pte) || !is_blank(folio)) {
+		set_ptes(mm, pvmw->address, pvmw->pte, pte, 1);
+		return false;
+	}
+
+	dec_mm_counter(mm, mm_counter(folio));
+	folio_remove_rmap_pte(folio, &folio->page, pvmw->vma);
+	folio_put(folio);
+	return true;
+}
+
+static bool unmap_if_unused(struct folio *folio, struct vm_area_struct *vma, unsigned long addr,
+			    void *arg)
+{
+	DEFINE_FOLIO_VMA_WALK(pvmw, folio, vma, addr, 0);
+	struct mmu_notifier_range range;
+	bool unused = true;
+
+	mmu_notifier_range_init(&range, MMU_NOTIFY_CLEAR, 0, vma->vm_mm, addr, addr + PAGE_SIZE);
+	mmu_notifier_invalidate_range_start(&range);
+	while (page_vma_mapped_walk(&pvmw))
+		unused = !(vma->vm_flags & VM_LOCKED) && !userfaultfd_armed(vma) &&
+			 clear_entry_if_unused(folio, &pvmw);
+	mmu_notifier_invalidate_range_end(&range);
+
+	return unused && folio_mapped(folio);
+}
+
+/* The inode is sure to stay only while a folio of it is locked, so another one has to be. */
+static bool remove_from_file(struct watched_run *run, struct folio *folio)
+{
+	struct address_space *mapping = folio->mapping;
+	struct folio *other;
+	bool removed;
+
+	other = __filemap_get_folio(mapping, run->fault_index, FGP_LOCK | FGP_NOWAIT, 0);
+	removed = is_blank(folio) && remove_mapping(mapping, folio);
+
+	/* Otherwise shmem finds out later, as it does when reclaim drops a clean page. */
+	if (!IS_ERR(other)) {
+		shmem_recalc_inode(mapping->host, 0, 0);
+		folio_unlock(other);
+		folio_put(other);
+	}
+	return removed;
+}
+
+static bool may_be_of_run(struct watched_run *run, struct folio *folio)
+{
+	return READ_ONCE(folio->mapping) == run->mapping;
+}
+
+static bool take_back_folio(struct watched_run *run, struct folio *folio)
+{
+	struct rmap_walk_control rwc = {
+		.rmap_one = unmap_if_unused,
+		.anon_lock = folio_lock_anon_vma_read,
+	};
+
+	/* The address of the mapping may by now be that of another file. */
+	if (!may_be_of_run(run, folio) || folio_test_large(folio) || !folio_test_lru(folio) ||
+	    !folio_test_swapbacked(folio) || folio_test_swapcache(folio) ||
+	    !folio_test_uptodate(folio) || folio_test_dirty(folio))
+		return false;
+
+	if (folio_mapped(folio))
+		rmap_walk(folio, &rwc);
+	else if (folio_test_anon(folio))
+		return false;
+
+	return !folio_mapped(folio) &&
+	       (folio_test_anon(folio) || (IS_ENABLED(CONFIG_SHMEM) && remove_from_file(run, folio)));
+}
+
+static unsigned long take_back_run(struct watched_run *run)
+{
+	unsigned long nr = 0;
+
+	for (unsigned int i = 0; i < run->nr; i++) {
+		struct page *page = pfn_to_online_page(run->pfns[i]);
+		struct folio *folio = page ? page_folio(page) : NULL;
+
+		if (!folio || !may_be_of_run(run, folio) || !folio_try_get(folio))
+			continue;
+
+		if (page_folio(page) == folio && folio_trylock(folio)) {
+			nr += take_back_folio(run, folio);
+			folio_unlock(folio);
+		}
+		folio_put(folio);
+	}
+
+	count_vm_events(BATCH_TAKEN_BACK, nr);
+	return nr;
+}
+
+static struct watched_run *next_run(struct watch_list *watch, unsigned long filled_by)
+{
+	struct watched_run *run;
+
+	guard(spinlock)(&watch->lock);
+
+	run = list_first_entry_or_null(&watch->runs, struct watched_run, list);
+	if (run && time_before_eq(run->filled, filled_by)) {
+		list_del(&run->list);
+		return run;
+	}
+
+	if (run)
+		take_back_later();
+	return NULL;
+}
+
+static unsigned long take_back_runs(unsigned long filled_by)
+{
+	struct watched_run *run;
+	unsigned long nr = 0;
+	int cpu;
+
+	guard(mutex)(&take_back_lock);
+
+	for_each_possible_cpu(cpu) {
+		while ((run = next_run(per_cpu_ptr(&watch_lists, cpu), filled_by))) {
+			nr += take_back_run(run);
+			kfree(run);
+			cond_resched();
+		}
+	}
+	return nr;
+}
+
+static void take_back_old_runs(struct work_struct *work)
+{
+	take_back_runs(jiffies - PATIENCE);
+}
+
+/**
+ * take_back_unused_pages - free what was filled ahead of faults and has not been written
+ *
+ * Context: Wherever direct reclaim may run.
+ *
+ * Return: The number of pages that were freed.
+ */
+unsigned long take_back_unused_pages(void)
+{
+	/* While a run is watched, the work is pending or running. */
+	return work_busy(&take_back_work.work) ? take_back_runs(jiffies) : 0;
+}
+
+static int take_back_before_oom(struct notifier_block *block, unsigned long unused, void *freed)
+{
+	*(unsigned long *)freed += take_back_unused_pages();
+	return NOTIFY_OK;
+}
+
+static struct notifier_block oom_notifier = { .notifier_call = take_back_before_oom };
+
+static int __init unused_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu) {
+		spin_lock_init(&per_cpu(watch_lists, cpu).lock);
+		INIT_LIST_HEAD(&per_cpu(watch_lists, cpu).runs);
+	}
+	return register_oom_notifier(&oom_notifier);
+}
+early_initcall(unused_init);
