@@ -61,8 +61,8 @@ $(TARGETS):
 	@harness/deps.sh $@
 	@$(PYTHON) -m harness $@
 
-BUILT := debug* deb deb-* bench races lint port-*
+BUILT := debug* deb deb-* bench races rt lint port-* um
 clean: ## Remove what was built for any base, but keep the downloads and the trees
 	for top in build build/[0-9]*; do [ ! -d $$top ] || (cd $$top && \
-		rm -rf $(foreach tree,patched stock on-debian,$(addprefix $(tree)/,$(BUILT))) \
+		rm -rf $(foreach tree,patched stock on-debian uml-*,$(addprefix $(tree)/,$(BUILT))) \
 			checked commits debian guest* logs patches deb rpm tables workloads stress); done

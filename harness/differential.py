@@ -15,7 +15,14 @@ ONE_CPU_A_SOCKET = ("-smp", "sockets=4")
 
 # What a job or a batch of each kind adds to in /proc/vmstat.
 COUNTED = ("populate_parallel", "unmap_parallel", "fork_parallel",
-           "batch_populated", "batch_unmapped", "batch_forked")
+           "batch_populated", "batch_unmapped", "batch_forked",
+           *["batch_filled_ahead", "batch_taken_back"] * programs.faults_ahead())
+
+# The other steps must take exactly the faults that they would on a stock kernel.
+SWEEP_THEN_STOP = """
+    differential sweep {seed}
+    echo 0 | tee /proc/sys/vm/fault_ahead /proc/sys/vm/reuse_around >/dev/null
+"""
 
 # The pages in a step of a job.
 STEP = 512
@@ -69,7 +76,8 @@ class Line:
 
 def boot(kernel: Path, seed: int, parallel: bool) -> guest.Boot:
     """With init_on_alloc=0, a page that a batch fails to zero shows in the contents."""
-    job = [SETUP, f"differential compare {seed}", COUNTERS]
+    job = [SETUP, SWEEP_THEN_STOP.format(seed=seed) * programs.faults_ahead(),
+           f"differential compare {seed}", COUNTERS]
     if parallel:
         job.append(f"differential change {seed}")
     return guest.Boot(

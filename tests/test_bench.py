@@ -36,7 +36,7 @@ def test_every_kernel_goes_first_equally_often():
 
 def test_native_times_are_medians_for_each_page():
     calls = [native.Call("small", "", "", repeats=3), native.Call("large", "", "", repeats=1)]
-    text = "".join(f"teardown a b {mib} {ns} 1 0x0 0 0\r\n"
+    text = "".join(f"teardown a b {mib} {ns} 1 0x0 0 0 0\r\n"
                    for mib, ns in ((0.5, 12800), (0.5, 256), (0.5, 384), (2, 5120)))
     assert native.per_page(text, calls) == {"small": 3, "large": 10}
     with pytest.raises(Failure, match="printed 4 times for 1 calls"):
@@ -62,7 +62,7 @@ def test_every_place_in_the_page_has_its_table():
     places = re.findall(r"<!-- make bench ONLY=(\S+) -->\n(.*?)<!--", main.PAGE.read_text(), re.S)
     assert places
     for name, text in places:
-        assert name in {*main.BENCHMARKS, "native"} and f"`make bench ONLY={name}`" in text
+        assert name in main.BENCHMARKS | main.NATIVE and f"`make bench ONLY={name}`" in text
 
 
 @pytest.mark.parametrize("case, mode, change, fault", [

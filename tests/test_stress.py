@@ -72,6 +72,6 @@ def test_which_races_are_ours(kind, first, second, counts):
 
 def test_our_functions_are_known(debug_kernel):
     ours = kcsan.our_functions()
-    assert {"unmap_chunk", "alloc_more_folios_noprof", "sched_helper_lift", "batch_pages_handler",
+    assert {"unmap_chunk", "alloc_more_folios_noprof", "sched_helper_lift", "switch_handler",
             "zap_is_batched"} <= ours
     assert not {"zap_pte_range", "folio_put", "copy_pte_range", "__get_user_pages"} & ours

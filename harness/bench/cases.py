@@ -5,10 +5,11 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from .. import guest, kernel, programs
-from ..common import step
+from ..common import Failure, step
 from ..report import figure, in_turn, median, ratio, table
 
 # The control is the stock kernel again. What it gains over stock is noise.
@@ -79,6 +80,29 @@ class Case:
                 f"{self.setup}\n{run}")
 
 
+@dataclass(frozen=True)
+class Row:
+    """What teardown --raw prints for one repeat. Times are in nanoseconds."""
+
+    mib: float
+    wall: int
+    cpu: int
+    waited: int
+    resident_bytes: int
+
+
+def medians(text: str, repeats: Sequence[int]) -> list[Row]:
+    """For each of the commands that printed this text, which had so many repeats."""
+    rows = [list(map(float, row)) for row in re.findall(
+        r"^teardown \S+ \S+ (\S+) (\d+) (-?\d+) \S+ \S+ (\d+) (\d+)", text, re.M)]
+    if len(rows) != sum(repeats):
+        raise Failure(f"teardown printed {len(rows)} times for {len(repeats)} calls:\n{text}")
+
+    rest = iter(rows)
+    middles = (map(statistics.median, zip(*islice(rest, count))) for count in repeats)
+    return [Row(mib, *map(round, others)) for mib, *others in middles]
+
+
 @dataclass
 class Times:
     """For each round, milliseconds or, when instructions are counted, millions of those."""
@@ -125,13 +149,12 @@ class Group:
             step(f"{self.title}: round {run + 1} of {runs}")
             for which in in_turn(kernels, run):
                 boot = replace(self.boot(which, 1 if icount else 2), icount=icount)
-                lines = iter(re.findall(r"^teardown \S+ \S+ \S+ (\d+) (-?\d+) .* (\d+)$",
-                                        guest.run(boot).output, re.M))
-                for case in self.cases:
+                rows = medians(guest.run(boot).output, [case.repeats for case in self.cases])
+                for case, row in zip(self.cases, rows):
                     times = results[case, which]
-                    for column, values in zip((times.wall, times.cpu, times.waited),
-                                              zip(*(next(lines) for _ in range(case.repeats)))):
-                        column.append(statistics.median(map(int, values)) / 1e6)
+                    times.wall.append(row.wall / 1e6)
+                    times.cpu.append(row.cpu / 1e6)
+                    times.waited.append(row.waited / 1e6)
         return results
 
     def timed(self, runs: int) -> str:

@@ -47,6 +47,14 @@ SMALL_FORK = Case("small-fork", repeats=9, name="a small process's fork and exit
 FORKS = [Case("fork"), Case("fork", "many-vmas", 500, note="in 2,000 mappings"),
          Case("child-exit"), Case("fork", "scattered")]
 
+# Those at random are last, as they leave scattered memory to any case after them.
+WRITES = [
+    *(Case("write", memory, 128) for memory in ("4k", "memfd", "unlinked", "sysv")),
+    *(Case(operation, mib=128) for operation in (
+        "write-down", "write-heap", "read-into", "write-sparse", "write-shared", "write-reused",
+        "write-reused-random", "write-shared-random", "write-random")),
+]
+
 DRIVERS = guest.VFIO + guest.SOFT_ROCE
 
 
@@ -93,6 +101,8 @@ COUNTED = {
         SMALL_FORK, *FORKS, Case("child-exit", "scattered"), Case("second-fork"),
         Case("fork", "thp"), Case("fork", "thp", folio_kib=64),
     ], ""),
+    "faults": Group("Writing page by page, with zeroing or copying as 512", [
+        Case("write", "thp", 128, folio_kib=64), *WRITES], TMPFS),
 }
 
 TIMED = {

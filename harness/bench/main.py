@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from .. import bases, guest, qemu
+from .. import bases, guest, programs, qemu
 from ..common import make, positive_option, selected, step
 from ..report import PAGE, TABLES
-from . import contention, deferred_init, gains, groups, native, placement, regressions, scaling
-from . import slope
+from . import contention, deferred_init, gains, groups, native, native_faults, placement
+from . import regressions, scaling, slope
 
 COUNTED: dict[str, Callable[[int], str]] = {
     "boot-work": deferred_init.instructions,
@@ -20,9 +20,10 @@ COUNTED: dict[str, Callable[[int], str]] = {
 }
 if bases.CURRENT != bases.NEWEST:
     COUNTED["gains"] = lambda runs: gains.compare(
-        {name: COUNTED[name] for name in ("boot-work", "boot-slope", "online", *groups.COUNTED)})
-NATIVE = {"native": native.compare} if bases.CURRENT == bases.NEWEST else {}
-BENCHMARKS = NATIVE | COUNTED | {
+        {name: COUNTED[name] for name in ("boot-work", "boot-slope", "online", *groups.COUNTED)
+         if name != "faults" or programs.faults_ahead()})
+NATIVE = {"native": native.compare, "native-faults": native_faults.compare}
+BENCHMARKS = (NATIVE if bases.CURRENT == bases.NEWEST else {}) | COUNTED | {
     "boot": deferred_init.times,
     "boot-special": deferred_init.special_cases,
     **{name: group.timed for name, group in groups.TIMED.items()},

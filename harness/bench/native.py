@@ -3,17 +3,15 @@
 import contextlib
 import platform
 import re
-import statistics
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 from .. import guest, programs, uml
 from ..common import Failure, output, step
 from ..report import in_turn, median, ratio, table
-from .cases import CMDLINES, CONTROL, IN_A_CGROUP, OFF, PATCHED, STOCK, Case
+from .cases import CMDLINES, CONTROL, IN_A_CGROUP, OFF, PATCHED, STOCK, Case, medians
 
 MIB = 512
 INIT_GIB = 16
@@ -67,12 +65,8 @@ Round = dict[str, float]
 
 
 def per_page(text: str, calls: Sequence[Call]) -> Round:
-    times = [int(ns) / (float(mib) * 256) for mib, ns in
-             re.findall(r"^teardown \S+ \S+ (\S+) (\d+) ", text, re.M)]
-    if len(times) != sum(call.repeats for call in calls):
-        raise Failure(f"teardown printed {len(times)} times for {len(calls)} calls:\n{text}")
-    rest = iter(times)
-    return {call.name: statistics.median(islice(rest, call.repeats)) for call in calls}
+    rows = medians(text, [call.repeats for call in calls])
+    return {call.name: row.wall / (row.mib * 256) for call, row in zip(calls, rows)}
 
 
 def boot(which: str, cpus: int, mib: int, job: str = "") -> guest.Result:
@@ -143,14 +137,15 @@ COLUMNS: dict[str, Callable[[], Round]] = {
 }
 
 
-def measure(runs: int) -> dict[tuple[str, str], list[float]]:
+def measure(columns: Mapping[str, Callable[[], Round]], runs: int
+            ) -> dict[tuple[str, str], list[float]]:
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     for stock in (True, False):
         uml.build(stock)
     for run in range(runs):
         step(f"Timing on this machine's CPUs: round {run + 1} of {runs}")
-        for column in in_turn(list(COLUMNS), run):
-            for name, ns in COLUMNS[column]().items():
+        for column in in_turn(list(columns), run):
+            for name, ns in columns[column]().items():
                 times[name, column].append(ns)
     return times
 
@@ -185,7 +180,7 @@ def tables(times: dict[tuple[str, str], list[float]]) -> str:
 
 
 def compare(runs: int) -> str:
-    return tables(measure(runs))
+    return tables(measure(COLUMNS, runs))
 
 
 def machine() -> str:

@@ -114,6 +114,11 @@ GROUPS = [
         # A refill of a per-CPU list is a twentieth of it.
         Case("fork", "thp", 2 * LARGE, repeats=5),
     ], groups.TMPFS, 2048, STEADY, far_mib=1024),
+    Group("page faults", [
+        *sized([Case("write"), Case("write", "memfd"), Case("write-shared"), Case("write-reused")],
+               *SMALL),
+        *sized([case for case in groups.WRITES if case.memory in ("4k", "memfd")], 16),
+    ], groups.TMPFS, 2048, STEADY),
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("the per-CPU lists", [

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from .. import arch, download, tree
+from .. import arch, bases, download, tree
 from ..common import BUILD, ROOT, logged, output
 
 SELFTESTS = "tools/testing/selftests/padata"
@@ -34,10 +34,16 @@ def headers_option() -> str:
     return f"KHDR_INCLUDES=-isystem {out}/usr/include"
 
 
+def faults_ahead() -> bool:
+    """Whether the kernel has the series for page faults."""
+    return "fault-ahead" not in bases.CURRENT.lacks and arch.current() == arch.X86_64
+
+
 def selftest_names() -> list[str]:
     """Debian has no libuuid for cross-compilers, and pin_test needs it."""
+    lacking = {"pin_test": arch.current().cross, "ahead_test": not faults_ahead()}
     return [path.stem for path in sorted((ROOT / SELFTESTS).glob("*_test.c"))
-            if path.stem != "pin_test" or not arch.current().cross]
+            if not lacking.get(path.stem)]
 
 
 @functools.cache
@@ -90,13 +96,13 @@ def iproute2() -> list[Path]:
 
 # In these lists, a file uses only those after it.
 def teardown() -> Path:
-    return pinning("teardown time_unmap time_populate time_fork time_hosts time_limits window "
-                   "neighbours memory vfio util", "pinners")
+    return pinning("teardown time_unmap time_populate time_fork time_faults time_hosts "
+                   "time_limits window neighbours memory vfio util", "pinners")
 
 
 def worker() -> Path:
-    return pinning("worker race_populate race_fork area users vfio util", "pinners gup_pinners",
-                   f"-I{tree.patched()}")
+    return pinning("worker race_populate race_fork race_ahead area users vfio util",
+                   "pinners gup_pinners", f"-I{tree.patched()}")
 
 
 def differential() -> Path:

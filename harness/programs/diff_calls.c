@@ -105,14 +105,15 @@ static int access_page(size_t page, const struct step *step)
 }
 
 /* Stops at the first signal, and returns its number and the page, in decimal digits. */
-static long access_pages(const struct step *step, size_t stride, bool only_present)
+static long access_pages(const struct step *step, long stride, bool only_present)
 {
 	struct sigaction action = { .sa_handler = leave_access, .sa_flags = SA_NODEFER };
 	long result = 0;
 
 	sigaction(SIGSEGV, &action, NULL);
 	sigaction(SIGBUS, &action, NULL);
-	for (size_t page = step->first; page < step->first + step->nr && !result; page += stride) {
+	for (size_t done = 0; done < step->nr && !result; done += labs(stride)) {
+		size_t page = step->first + (stride > 0 ? done : step->nr - 1 - done);
 		int signal = !only_present || scene.readable[page] ? access_page(page, step) : 0;
 
 		result = signal ? page * 100 + signal : 0;
@@ -132,6 +133,21 @@ static long call_touch(const struct step *step)
 static long call_fill(const struct step *step)
 {
 	return access_pages(step, 1, true);
+}
+
+/* Writes runs of pages in either direction, and leaves gaps between them. */
+long call_sweep(const struct step *step)
+{
+	size_t length = 450 + step->dice % 500, gap = step->dice / 500 % 200;
+	struct step run = *step;
+	long result = 0;
+
+	for (size_t done = 0; done < step->nr && !result; done += length + gap) {
+		run.first = step->first + done;
+		run.nr = step->nr - done < length ? step->nr - done : length;
+		result = access_pages(&run, (step->dice + done) % 3 ? 1 : -1, false);
+	}
+	return result;
 }
 
 long hash_contents(const struct step *step)
@@ -228,7 +244,7 @@ static const struct call calls[] = {
 	{ "munlock",		1, call_munlock },
 	{ "read",		1, call_touch, PROT_READ },
 	{ "write",		2, call_touch, PROT_WRITE },
-	{ "fill",		4, call_fill, PROT_WRITE },
+	{ "fill",		4, call_fill, PROT_WRITE, PEEKS },
 	{ "munmap",		1, call_munmap },
 	{ "DONTNEED",		3, call_madvise, MADV_DONTNEED },
 	{ "FREE",		1, call_madvise, MADV_FREE },

@@ -27,17 +27,19 @@ enum {
 	WHOLE		= 1 << 6,
 	/* It leaves a child that shares the pages. */
 	FORKS		= 1 << 7,
-	CALL_TRAITS	= (1 << 8) - 1,
+	/* What it does depends on which pages are present. */
+	PEEKS		= 1 << 8,
+	CALL_TRAITS	= (1 << 9) - 1,
 
 	/* Its pages are those of a file, and are committed one by one as they are taken. */
-	IN_FILE		= 1 << 8,
+	IN_FILE		= 1 << 9,
 	/* The file is on the tmpfs with a size, or on the one with quotas. */
-	SIZED		= 1 << 9,
-	QUOTA		= 1 << 10,
+	SIZED		= 1 << 10,
+	QUOTA		= 1 << 11,
 	/* It has no inode, or one whose number is the same in every boot. Interleaving uses it. */
-	NUMBERED	= 1 << 11,
+	NUMBERED	= 1 << 12,
 	/* Helpers may take it. */
-	PARALLEL	= 1 << 12,
+	PARALLEL	= 1 << 13,
 };
 
 struct call {
@@ -67,6 +69,7 @@ long call_mmap(const struct step *step);
 long call_munmap(const struct step *step);
 long call_mprotect(const struct step *step);
 long call_madvise(const struct step *step);
+long call_sweep(const struct step *step);
 
 /* A hash of the pages that are scene.readable. Those that hold only zeroes add nothing. */
 long hash_contents(const struct step *step);

@@ -148,7 +148,7 @@ static void print_process(const struct outcome *outcome, const struct slack *sla
 	const char *status = read_text(subject_path("status"));
 	struct step hash = { hash_contents, .nr = scene.nr_pages };
 
-	print("minflt", outcome->minor_faults, slack->pages);
+	print("minflt", slack->swept ? 0 : outcome->minor_faults, slack->pages);
 	print("majflt", outcome->major_faults, slack->pages);
 	print("maxrss", outcome->max_rss, slack->pages + RSS_CACHES);
 	print("VmLck", value_of(status, "VmLck") * 1024 / PAGE, 0);
@@ -199,7 +199,7 @@ static void print_cgroup(const struct slack *slack)
 		{ "anon", PAGE }, { "file", PAGE }, { "shmem", PAGE }, { "file_mapped", PAGE },
 		{ "anon_thp", PAGE }, { "shmem_thp", PAGE }, { "unevictable", PAGE },
 		{ "active_anon", PAGE }, { "inactive_anon", PAGE }, { "active_file", PAGE },
-		{ "inactive_file", PAGE }, { "pgfault", 1 }, { "pgmajfault", 1 },
+		{ "inactive_file", PAGE }, { "pgmajfault", 1 },
 		{ "pgsteal", 1 }, { "pglazyfreed", 1 }, { "kernel", PAGE, KERNEL_PAGES },
 	};
 	long bound = slack->pages + (slack->forked ? OWN_PAGES : 0);
@@ -208,6 +208,7 @@ static void print_cgroup(const struct slack *slack)
 	for (size_t i = 0; i < ARRAY_SIZE(stats); i++)
 		print(stats[i].key, value_of(text, stats[i].key) / stats[i].unit,
 		      bound + stats[i].bound);
+	print("pgfault", slack->swept ? 0 : value_of(text, "pgfault"), bound);
 	print("node1", pages_on_node(1), bound);
 	print("swap", read_number(GROUP "/memory.swap.current") / PAGE, bound);
 

@@ -19,11 +19,13 @@
  * @pages: In where the call met its limit. With none, every page is compared.
  * @events: In the counts of memory.events that say how often it did.
  * @forked: The subject has forked, so either process may have the copy of a page of the program.
+ * @swept: It has written pages in order, so the number of its faults says nothing.
  */
 struct slack {
 	long pages;
 	long events;
 	bool forked;
+	bool swept;
 };
 
 void figures_init(void);

@@ -3,6 +3,7 @@
  * Random memory calls near every limit, for tests/test_differential.py.
  *
  *   differential compare SEED [ROW]	prints what must be the same with mm_parallel=off
+ *   differential sweep SEED [ROW]	the same for writes in order, whose faults may run ahead
  *   differential change SEED [ROW]	changes things during calls, and prints the overshoot
  *
  * Each limit gets walks and a press. A walk is a series of random calls. A press is one call
@@ -22,6 +23,7 @@
 #define PMD_PAGES	(PMD / PAGE)
 #define WALK_PAGES	(6 * PMD_PAGES)
 #define WALK_STEPS	10
+#define SWEEPS		4
 #define PRESS_PAGES	(9 * PMD_PAGES)
 
 /* Each trial has its own series, so adding a row or running only one changes no other. */
@@ -132,6 +134,62 @@ static void run_press(const struct limit *limit)
 	scene_end();
 }
 
+/* Longer than a page that was filled ahead stays unused. */
+static void let_unused_pages_go(void)
+{
+	usleep(800000);
+}
+
+/* Where no limit is set, any other call follows while the pages are still unused. */
+static void run_sweeps(const struct limit *limit, int trial)
+{
+	static const struct call sweep = { "sweep", 1, call_sweep, PROT_WRITE };
+	const struct kind *kind = draw_kind(limit->traits);
+	struct slack slack = { .swept = true };
+
+	begin_trial(limit, WALK_PAGES, false, kind);
+	for (int i = 1; i <= SWEEPS && !scene.ended; i++) {
+		const struct call *call = draw_call(i == 2 ? FORKS : 0, kind);
+		size_t nr = draw(PMD_PAGES, WALK_PAGES / 2), first = draw(0, WALK_PAGES - nr);
+		long room = limit->slack_pages ? enough_room(limit, nr) : (long)draw(nr / 2, 4 * nr);
+		struct outcome outcome;
+
+		printf("step %s sweep %d.%d in %s,", limit->name, trial, i, kind->name);
+		outcome = run_near(limit, room, &sweep, kind, first, nr);
+		slack.pages += nr / 16;
+
+		if (!limit->set && !(call->traits & PEEKS)) {
+			printf(" swept=%ld", outcome.result);
+			nr = draw_size(call);
+			outcome = run_near(limit, 0, call, kind, draw(0, WALK_PAGES - nr), nr);
+			slack.forked |= call->traits & FORKS;
+		}
+
+		let_unused_pages_go();
+		print_figures(&outcome, &slack);
+	}
+
+	scene_end();
+}
+
+/* Single faults are slow, so by default only these rows get sweeps. */
+static bool is_swept(const struct limit *limit)
+{
+	return !strcmp(limit->name, "none") || limit->set == set_tmpfs_size ||
+	       !strcmp(limit->name, "end-of-file");
+}
+
+static void sweep(unsigned int seed, const char *row)
+{
+	for (const struct limit *limit = limits; limit->name; limit++) {
+		for (int trial = 1; trial <= limit->nr_walks; trial++) {
+			seed_trial(seed, limit->name, -trial);
+			if (row ? !strcmp(row, limit->name) : is_swept(limit))
+				run_sweeps(limit, trial);
+		}
+	}
+}
+
 static void compare(unsigned int seed, const char *row)
 {
 	for (const struct limit *limit = limits; limit->name; limit++) {
@@ -160,13 +218,18 @@ static void change(unsigned int seed, const char *row)
 
 int main(int argc, char **argv)
 {
-	if (argc < 3 || argc > 4 || (strcmp(argv[1], "compare") && strcmp(argv[1], "change")))
-		errx(2, "usage: differential compare|change SEED [ROW]");
+	const char *word = argc == 3 || argc == 4 ? argv[1] : "";
+	void (*mode)(unsigned int seed, const char *row) =
+		!strcmp(word, "compare") ? compare : !strcmp(word, "sweep") ? sweep :
+		!strcmp(word, "change") ? change : NULL;
+
+	if (!mode)
+		errx(2, "usage: differential compare|sweep|change SEED [ROW]");
 
 	setlinebuf(stdout);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	run_on(0, 1UL << OBSERVER_CPU);
 	figures_init();
-	(strcmp(argv[1], "compare") ? change : compare)(atoi(argv[2]), argv[3]);
+	mode(atoi(argv[2]), argv[3]);
 	return 0;
 }

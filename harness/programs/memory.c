@@ -13,7 +13,7 @@
 #define SMALL_VMA	(64 * PAGE)
 
 char *mem;
-size_t size;
+size_t size, resident_bytes;
 
 /* Keeps a memfd alive for longer than its mapping, as programs do. */
 static int open_fd = -1;
@@ -134,30 +134,50 @@ void number_pages(uint64_t *numbers, bool shuffled)
 	}
 }
 
-/*
- * Pages come off the free lists in order, so this scatters them physically.
- * The kernel does the writing, as a process in User-Mode Linux must not touch them.
- */
+/* The caller frees them. */
+uint64_t *page_numbers(bool shuffled)
+{
+	uint64_t *numbers = malloc(size / PAGE * sizeof(*numbers));
+
+	if (!numbers)
+		err(1, "malloc");
+	number_pages(numbers, shuffled);
+	return numbers;
+}
+
+/* A process in User-Mode Linux must not touch the pages itself. */
+static void write_by_readv(const uint64_t *numbers, size_t nr)
+{
+	struct iovec bytes[UIO_MAXIOV];
+	static int fd;
+
+	fd = fd ?: open("/dev/zero", O_RDONLY);
+	for (size_t done = 0; done < nr; ) {
+		int count = 0;
+
+		while (count < UIO_MAXIOV && done < nr)
+			bytes[count++] = (struct iovec) { mem + numbers[done++] * PAGE, 1 };
+		if (readv(fd, bytes, count) != count)
+			err(1, "writing pages");
+	}
+}
+
+void write_pages(const uint64_t *numbers, size_t nr)
+{
+	if (getenv("BY_READV"))
+		return write_by_readv(numbers, nr);
+
+	for (size_t i = 0; i < nr; i++)
+		mem[numbers[i] * PAGE] = 1;
+}
+
+/* Pages come off the free lists in order, so this scatters them physically. */
 static void write_in_random_order(void)
 {
-	uint64_t *order = malloc(size / PAGE * sizeof(*order));
-	int fd = open("/dev/zero", O_RDONLY);
-	struct iovec bytes[UIO_MAXIOV];
+	uint64_t *numbers = page_numbers(true);
 
-	if (!order || fd < 0)
-		err(1, "scattering pages");
-
-	number_pages(order, true);
-	for (size_t done = 0; done < size / PAGE; ) {
-		int nr = 0;
-
-		while (nr < UIO_MAXIOV && done < size / PAGE)
-			bytes[nr++] = (struct iovec) { mem + order[done++] * PAGE, 1 };
-		if (readv(fd, bytes, nr) != nr)
-			err(1, "scattering pages");
-	}
-	close(fd);
-	free(order);
+	write_by_readv(numbers, size / PAGE);
+	free(numbers);
 }
 
 /* No two neighbouring pages are of the same kind. */
@@ -230,7 +250,7 @@ void list_memory(FILE *to)
 		fprintf(to, " %s", kinds[i].name);
 }
 
-void map(void)
+static void map_with(int advice)
 {
 	char *area = mmap(NULL, size + PMD, RW, ANON | MAP_NORESERVE, -1, 0);
 
@@ -238,9 +258,20 @@ void map(void)
 		err(1, "mmap");
 	mem = area + -(uintptr_t)area % PMD;
 
-	madvise(mem, size, MADV_NOHUGEPAGE);
+	madvise(mem, size, advice);
 	if (kind->map)
 		kind->map();
+}
+
+void map(void)
+{
+	map_with(MADV_NOHUGEPAGE);
+}
+
+/* As most programs leave it, so the machine's setting for huge pages applies. */
+void map_unadvised(void)
+{
+	map_with(MADV_NORMAL);
 }
 
 void populate(void)

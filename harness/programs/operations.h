@@ -12,6 +12,6 @@ struct operation {
 
 /* Each ends with an entry that has no name. */
 extern const struct operation unmap_operations[], populate_operations[], fork_operations[],
-			      host_operations[], limit_operations[];
+			      fault_operations[], host_operations[], limit_operations[];
 
 #endif

@@ -59,8 +59,12 @@ jobs_of() {
 	' /proc/vmstat
 }
 
+# The counters whose names match.
 batched() {
-	awk 'sub(/^batch_/, "") { printf "%s%s %s", n++ ? ", " : "pages: ", $2, $1 }' /proc/vmstat
+	awk -v names="^($1)$" 'sub(/^batch_/, "") && $1 ~ names {
+		sub("_", " ", $1)
+		printf "%s%s %s", n++ ? ", " : "pages: ", $2, $1
+	}' /proc/vmstat
 }
 
 # Sets $state from a limit, whose value at which it is off is the second argument.
@@ -82,6 +86,17 @@ look_at() {
 	fi
 }
 
+# Its title, its sysctl, its Kconfig option and its counters.
+fault_row() {
+	look_at "vm/$2" 0
+	if [ "$state" = on ] && [ "$batching" != on ]; then
+		state='off (no batching)'
+	elif [ "$state" = on ] && grep -qis "^$3 is off" $SERIES/left_out; then
+		state='off (live patch)'
+	fi
+	row "$1" "$state${value:+; $(batched "$4")}"
+}
+
 machine() {
 	if [ -d $SERIES ]; then
 		built=yes
@@ -91,7 +106,10 @@ machine() {
 
 	look_at vm/batch_pages 0
 	[ "$state" != on ] || active=yes
-	row Batching "$state${value:+; $(batched)}"
+	batching=$state
+	row Batching "$state${value:+; $(batched 'populated|unmapped|forked')}"
+	fault_row '- fault ahead' fault_ahead batched_fault_ahead '.*_ahead|taken_back'
+	fault_row '- reuse' reuse_around batched_reuse reused
 
 	look_at kernel/padata_max_helpers 0
 	helpers=$state
@@ -288,12 +306,12 @@ prometheus() {
 		echo " $(wc -l <$SERIES/left_out)" |
 			metric parts_left_out gauge 'The parts that this kernel was built without.'
 	fi
-	samples sysctl /proc/sys/vm/batch_pages /proc/sys/vm/unmap_threads \
-		/proc/sys/vm/populate_threads /proc/sys/vm/fork_threads \
+	samples sysctl /proc/sys/vm/batch_pages /proc/sys/vm/fault_ahead /proc/sys/vm/reuse_around \
+		/proc/sys/vm/unmap_threads /proc/sys/vm/populate_threads /proc/sys/vm/fork_threads \
 		/proc/sys/kernel/padata_max_helpers | metric setting gauge 'The value of a sysctl.'
 	sed -nE 's/^(unmap|populate|fork)_(parallel|serial_[a-z]+)/{kind="\1",result="\2"}/p' \
 		/proc/vmstat | metric calls_total counter 'Large calls, by how they were run.'
-	sed -nE 's/^batch_([a-z]+)/{call="\1"}/p' /proc/vmstat |
+	sed -nE 's/^batch_([a-z_]+)/{call="\1"}/p' /proc/vmstat |
 		metric batched_pages_total counter 'Pages that were handled in batches.'
 	samples result $COUNTERS/parallel $COUNTERS/serial_* |
 		metric jobs_total counter 'Jobs, by whether a helper took part, or why none did.'

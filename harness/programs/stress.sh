@@ -126,7 +126,7 @@ hog() {
 }
 
 trouble() {
-	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24
+	pick 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25
 	# shellcheck disable=SC2086 # The list of memory blocks is meant to be split.
 	case $pick in
 	1) echo 1 >/proc/sys/vm/compact_memory ;;
@@ -152,6 +152,7 @@ trouble() {
 	21 | 22) hog ;;
 	23) $QUOTAS && set_to_any $cgroups/vm/cpu.max max "200000 $period" "120000 $period" ;;
 	24) set_to_any /proc/sys/vm/fork_threads 0 0 0 1 2 ;;
+	25) pick fault_ahead reuse_around && set_to_any "/proc/sys/vm/$pick" 1 1 1 0 ;;
 	esac
 }
 
@@ -172,7 +173,8 @@ echo 0 >/proc/sys/vm/nr_hugepages
 swapoff /dev/zram0
 umount /disk
 (cd /sys/kernel/padata && grep . rescues late_helpers)
-grep -E '^(unmap_|populate_|fork_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' /proc/vmstat
+grep -E '^(unmap_|populate_|fork_|batch_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' \
+	/proc/vmstat
 
 # The workers' pages came from these blocks. One that is lost or still has a
 # reference keeps its block online.

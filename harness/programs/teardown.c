@@ -8,7 +8,8 @@
  *
  * --raw prints a line for each repeat: its arguments, the wall time and the CPU time,
  * helpers included, the address of the mapping, the CPU time that neighbours got
- * meanwhile, and how long others had to wait. Times are in nanoseconds.
+ * meanwhile, how long others had to wait, and the bytes that writes have left resident.
+ * Times are in nanoseconds.
  */
 #include <fnmatch.h>
 #include <limits.h>
@@ -37,7 +38,8 @@ static const char * const survey_cases[][3] = {
 };
 
 static const struct operation * const tables[] = {
-	unmap_operations, populate_operations, fork_operations, host_operations, limit_operations,
+	unmap_operations, populate_operations, fork_operations, fault_operations, host_operations,
+	limit_operations,
 };
 
 static const struct operation *find_operation(const char *name)
@@ -91,9 +93,9 @@ static void print_csv_row(const char *operation, const char *memory)
 
 static void print_raw_row(const char *operation, const char *memory)
 {
-	printf("teardown %s %s %.10g %lld %lld 0x%lx %lld %lld\n", operation, memory,
+	printf("teardown %s %s %.10g %lld %lld 0x%lx %lld %lld %zu\n", operation, memory,
 	       (double)size / MIB, (long long)wall_ns, (long long)cpu_ns, (unsigned long)mem,
-	       (long long)neighbours_ns, (long long)waited_ns);
+	       (long long)neighbours_ns, (long long)waited_ns, resident_bytes);
 }
 
 static void print_row(const char *operation, const char *memory)
@@ -204,6 +206,7 @@ static int usage(FILE *to)
 	      "The kinds of file leave " FILE_NAME " in the current directory.\n"
 	      "Pinning for VFIO needs a PCI address in PADATA_TEST_VFIO, and uses iommufd if\n"
 	      "IOMMUFD is set. For RDMA it needs a Soft-RoCE device.\n"
+	      "With BY_READV=1, the kernel makes the writes, in readv().\n"
 	      "BUSY=n keeps that many CPUs busy meanwhile.\n", to);
 	return to == stdout ? 0 : 2;
 }

@@ -15,6 +15,7 @@
 #include <time.h>
 
 #include "area.h"
+#include "race_ahead.h"
 #include "race_fork.h"
 #include "race_populate.h"
 #include "users.h"
@@ -131,7 +132,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(34)) {
+	switch (below(39)) {
 	case 0 ... 3:
 		build(true);
 		unmap_middle(false);
@@ -171,6 +172,9 @@ static void one_round(void)
 		break;
 	case 24 ... 29:
 		fork_beside_writes();
+		break;
+	case 30 ... 34:
+		sweep_beside_others();
 		break;
 	default:
 		build(true);

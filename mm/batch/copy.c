@@ -7,6 +7,7 @@
  * nobody can reuse one and write to it.
  */
 #include <linux/highmem.h>
+#include <linux/hugetlb.h>
 #include <linux/oom.h>
 #include <linux/rmap.h>
 #include <asm/tlbflush.h>

@@ -30,6 +30,7 @@ $(OUTPUT)/fork_test: trace.c
 $(OUTPUT)/snapshot_test: gup_pinners.c
 $(OUTPUT)/refusal_test: gup_pinners.c pinners.c
 $(OUTPUT)/stall_test: trace.c
+$(OUTPUT)/ahead_test: pinners.c
 
 # Without rdma-core, the RDMA cases are skipped. A static program must name its provider.
 ifeq ($(CROSS_COMPILE)$(shell pkg-config --exists libibverbs 2>/dev/null && echo y),y)
