@@ -1,7 +1,8 @@
-"""make workloads: Debian's own servers, on the stock kernel and on the patched one."""
+"""make workloads: Debian's own programs, on the stock kernel and on the patched one."""
 
 import re
 import shutil
+import zlib
 from collections import defaultdict
 from pathlib import Path
 
@@ -16,13 +17,17 @@ PACKAGES = {
     "postgresql": "postgresql-15",
     "jvm": "openjdk-17-jre-headless",
     "qemu": "qemu-system-x86",
+    "python": "python3-numpy",
+    "compile": "g++-12",
 }
 SCRIPT = ROOT / "harness/programs/workloads.sh"
-IMAGE = BUILD / "workloads/image"
+# What is unpacked goes by this name, which changes with the packages.
+NAME = f"workloads-{zlib.crc32(repr(PACKAGES).encode()):08x}"
+IMAGE = BUILD / f"workloads/{NAME}"
 MACHINE = [guest.Node(cpus=2, mib=6144)]
 
 
-def boot(name: str, built: Path, drive: str, steps: list[str], backed: bool = False) -> str:
+def boot(name: str, built: Path, drive: str, steps: list[str], timed: bool = False) -> str:
     job = f"""
         mkdir /mnt
         mount -t ext4 /dev/vda /mnt
@@ -33,7 +38,8 @@ def boot(name: str, built: Path, drive: str, steps: list[str], backed: bool = Fa
     """
     return guest.run(guest.Boot(
         f"workloads-{name}", built, MACHINE, job, "quiet", [SCRIPT],
-        qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800, backed=backed)).output
+        qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800,
+        icount=timed and guest.accel() == "tcg")).output
 
 
 def file_option(path: Path) -> str:
@@ -42,7 +48,7 @@ def file_option(path: Path) -> str:
 
 def make_image() -> None:
     """No package's scripts are run, so this needs no root. A first boot does their part."""
-    files = download.with_dependencies("workloads", "bash", "busybox-static", *PACKAGES.values())
+    files = download.with_dependencies(NAME, "bash", "busybox-static", *PACKAGES.values())
     IMAGE.parent.mkdir(parents=True, exist_ok=True)
     draft = IMAGE.with_suffix(".new")
     draft.unlink(missing_ok=True)
@@ -52,29 +58,37 @@ def make_image() -> None:
     draft.rename(IMAGE)
 
 
-def results(text: str) -> list[tuple[str, float]]:
-    return [(name, int(usec) / 1000) for usec, name in re.findall(r"^took (\d+) (.*)", text, re.M)]
+def results(word: str, text: str) -> list[tuple[str, int]]:
+    return [(name, int(value)) for value, name in re.findall(rf"^{word} (\d+) (.*)", text, re.M)]
 
 
 def main() -> None:
     names = selected(list(PACKAGES))
-    runs = positive_option("RUNS", default=5, limit=1000)
+    # An emulator's clock counts instructions, which hardly vary.
+    counted = guest.accel() == "tcg"
+    runs = positive_option("RUNS", default=2 if counted else 5, limit=1000)
     built = {which: kernel.build("bench", which != PATCHED) for which in (STOCK, PATCHED, CONTROL)}
     if not IMAGE.exists():
         make_image()
 
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    peaks: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in range(runs):
         for which in in_turn(list(built), run):
             step(f"Round {run + 1} of {runs}: {which}")
             text = boot(f"{which}-{run + 1}", built[which], f"snapshot=on,{file_option(IMAGE)}",
-                        names, backed=True)
-            for name, ms in results(text):
-                times[name][which].append(ms)
+                        names, timed=True)
+            for name, usec in results("took", text):
+                times[name][which].append(usec / 1000)
+            for name, kib in results("held", text):
+                peaks[name][which].append(kib / 1024)
 
+    unit = "million instructions" if counted else "ms"
     publish("workloads", table(
-        f"Median ms of {runs} boots with 2 CPUs and 6 GiB, and speed-up over stock",
-        ["Case", STOCK, PATCHED, "Speed-up", "Control"],
+        f"Median {unit} of {runs} boots with 2 CPUs and 6 GiB, and the gain over stock",
+        ["Case", STOCK, PATCHED, "Gain", "Control", "Peak MiB in the two"],
         ([name, median(ms[STOCK]), median(ms[PATCHED]), ratio(ms[STOCK], ms[PATCHED]),
-          ratio(ms[STOCK], ms[CONTROL])] for name, ms in times.items())),
+          ratio(ms[STOCK], ms[CONTROL]),
+          ", ".join(median(peaks[name][which]) for which in (STOCK, PATCHED) if name in peaks)]
+         for name, ms in times.items())),
         make("workloads") + ("" if names == list(PACKAGES) else f" ONLY={','.join(names)}"))

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs in the guest, among Debian's files. Each argument names one of the functions at the
-# end. They print "took MICROSECONDS WHAT" for each step, and fail if any data is wrong.
+# end. They print "took MICROSECONDS WHAT" for each step, and fail if any data is wrong. Each
+# runs in a cgroup of its own, whose peak is printed as "held KIB WHAT".
 set -eu
 
 export PATH=/usr/lib/postgresql/15/bin:/usr/lib/jvm/java-17-openjdk-amd64/bin:/usr/bin:/bin:/busybox
@@ -108,10 +109,13 @@ postgresql() {
 
 	start_postgres
 	pgbench -n -c 2 -t 100 >/dev/null
-	sql "select pg_prewarm('ballast'); checkpoint" >/dev/null
+	start_clock
+	sql "select pg_prewarm('ballast')" >/dev/null
+	took 'PostgreSQL, 2 GiB of buffers: pg_prewarm'
+	sql checkpoint
 
 	stop_postgres
-	took 'PostgreSQL, 2 GiB of buffers: stop'
+	took 'PostgreSQL: stop'
 	stopping=$started
 	start_postgres
 	started=$stopping
@@ -138,6 +142,34 @@ jvm() {
 	took 'JVM: exit'
 }
 
+# numpy asks for huge pages for a large array, so it also gets many small ones.
+python() {
+	LD_LIBRARY_PATH=$(echo /usr/lib/*/{blas,lapack} | tr ' ' :) python3.11 - <<-END
+	import multiprocessing, numpy
+
+	table = numpy.arange(1 << 25)
+	rows = [numpy.full(1 << 17, i) for i in range(256)]
+	words = [str(i) * 20 for i in range(1 << 19)]
+
+	def total(i):
+	    return int((rows[i] * 2).sum() + table[i << 17]) + len(words[i])
+
+	for again in range(2):
+	    with multiprocessing.Pool(2) as pool:
+	        assert sum(pool.map(total, range(256))) == 3 * 32640 * 2**17 + 13160
+	    for row in rows:
+	        row += 0
+	END
+}
+
+compile() {
+	g++-12 -x c++ -o /tmp/match - <<-END
+	#include <regex>
+	int main() { return !std::regex_match("aab", std::regex("a+b")); }
+	END
+	/tmp/match
+}
+
 in_cgroup() {
 	echo 0 >"$1/cgroup.procs"
 	exec "${@:2}"
@@ -149,9 +181,8 @@ shared_kib() {
 
 # As under libvirt with <emulatorpin>: every thread but those of the vCPUs has one CPU.
 qemu() {
-	local domain=$cgroups/machine before name
+	local domain=$cgroups/qemu/machine before name
 
-	echo '+cpu +cpuset +memory' >$cgroups/cgroup.subtree_control
 	mkdir $domain $domain/{emulator,vcpu0,vcpu1}
 	for name in emulator vcpu0 vcpu1; do
 		echo threaded >$domain/$name/cgroup.type
@@ -207,6 +238,16 @@ prepare() {
 mount -t tmpfs tmpfs /tmp
 mount -t tmpfs tmpfs /dev/shm
 
+echo '+cpu +cpuset +memory' >$cgroups/cgroup.subtree_control
+
 for name in "$@"; do
+	mkdir -p "$cgroups/$name/shell"
+	echo '+cpu +cpuset +memory' >"$cgroups/$name/cgroup.subtree_control"
+	echo 0 >"$cgroups/$name/shell/cgroup.procs"
+
+	born=${EPOCHREALTIME/./}
 	$name
+	started=$born
+	took "All of \`$name\`"
+	echo "held $(($(cat "$cgroups/$name/memory.peak") / 1024)) All of \`$name\`"
 done
