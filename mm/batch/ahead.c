@@ -35,8 +35,9 @@
 
 /* A longer run would leave the CPU's own cache before it is written. */
 #define MAX_RUN_PAGES		PHYS_PFN(SZ_512K)
-/* Memory can be slow, as when a hypervisor has yet to back it. */
+/* Memory can be slow, as when a hypervisor has yet to back it. Runs then shrink to this size. */
 #define MAX_RUN_NS		(100 * NSEC_PER_USEC)
+#define SLOW_RUN_PAGES		16U
 
 #define NR_STREAKS		8
 
@@ -247,7 +248,8 @@ void fault_ahead(struct vm_fault *vmf)
 		if (!nr)
 			streak.length = 0;
 		else if (local_clock() - began > MAX_RUN_NS)
-			streak.length = nr * written_for_one(vmf->vma) / 2;
+			streak.length = min(streak.length, max(nr / 2, SLOW_RUN_PAGES) *
+							   written_for_one(vmf->vma));
 	}
 
 	store_streak(slot, &streak);

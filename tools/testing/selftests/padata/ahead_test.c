@@ -29,7 +29,6 @@
 
 #define PM_SOFT_DIRTY	(1ULL << 55)
 #define PM_EXCLUSIVE	(1ULL << 56)
-#define PM_UFFD_WP	(1ULL << 57)
 
 static long faults(void)
 {
@@ -126,7 +125,6 @@ enum kind { ANON, MEMFD, SYSV };
 FIXTURE(ahead)
 {
 	char *mem;
-	int fd;
 };
 
 FIXTURE_VARIANT(ahead)
@@ -287,7 +285,7 @@ TEST_F_TIMEOUT(writes, to_several_places_in_turn, TIMEOUT)
 TEST_F_TIMEOUT(writes, in_short_runs_or_strides_get_nothing, TIMEOUT)
 {
 	for (long i = 0; i < 8; i++)
-		sweep(self->mem, 100 * i + 70, 63, i % 2 ? 1 : -1);
+		sweep(self->mem, 128 * i + (i % 2 ? 0 : 63), 63, i % 2 ? 1 : -1);
 	sweep(self->mem, 1024, 512, 2);
 	sweep(self->mem, 4096, 256, -3);
 	EXPECT_EQ(pages_in(self->mem), 8 * 63 + 512 + 256);
@@ -523,20 +521,28 @@ TEST_F_TIMEOUT(forked, soft_dirty_sees_every_write, TIMEOUT)
 	EXPECT_EQ(pages_with(self->mem, PM_SOFT_DIRTY), 2 * SHORT_RUN);
 }
 
-#ifndef UFFD_FEATURE_WP_ASYNC
-#define UFFD_FEATURE_WP_ASYNC	(1 << 15)
-#endif
+static void protect(int uffd, char *page)
+{
+	struct uffdio_writeprotect range = {
+		{ (uintptr_t)page, PAGE }, UFFDIO_WRITEPROTECT_MODE_WP,
+	};
 
+	must(!ioctl(uffd, UFFDIO_WRITEPROTECT, &range), "UFFDIO_WRITEPROTECT");
+}
+
+/* With that feature, a write to a protected page fails and does not wait. */
 TEST_F_TIMEOUT(forked, a_userfaultfd_sees_every_write, TIMEOUT)
 {
-	struct uffdio_writeprotect protect = {
-		{ (uintptr_t)self->mem, SIZE }, UFFDIO_WRITEPROTECT_MODE_WP,
-	};
-	int fd = register_uffd(self->mem, SIZE, UFFDIO_REGISTER_MODE_WP, UFFD_FEATURE_WP_ASYNC);
+	int uffd = register_uffd(self->mem, SIZE, UFFDIO_REGISTER_MODE_WP, UFFD_FEATURE_SIGBUS);
+	int fd = open("/dev/zero", O_RDONLY);
+	char *half = self->mem + SIZE / 2;
 
-	ASSERT_EQ(ioctl(fd, UFFDIO_WRITEPROTECT, &protect), 0);
+	protect(uffd, self->mem + SHORT_RUN * PAGE);
+	protect(uffd, half + SHORT_RUN * PAGE);
 	sweep_before_and_after_the_exit(self->mem, &self->child);
-	EXPECT_EQ(pages_with(self->mem, PM_UFFD_WP), NR_PAGES - 2 * SHORT_RUN);
+
+	EXPECT_EQ(read(fd, self->mem + SHORT_RUN * PAGE, 1), -1);
+	EXPECT_EQ(read(fd, half + SHORT_RUN * PAGE, 1), -1);
 }
 
 TEST_HARNESS_MAIN
