@@ -14,24 +14,23 @@
 
 #include "copy.h"
 #include "fault.h"
+#include "own_write.h"
 
 /* The folio of an entry, if a write would do nothing but copy it. */
-static struct folio *folio_to_copy(struct vm_area_struct *vma, unsigned long addr, pte_t pte)
+static __always_inline struct folio *folio_to_copy(struct vm_area_struct *vma, unsigned long addr,
+						   pte_t pte)
 {
+	struct page *page = NULL;
 	struct folio *folio;
-	struct page *page;
 
-	if (!pte_present(pte) || pte_protnone(pte) || pte_write(pte))
+	if (pte_present(pte) && !pte_protnone(pte) && !pte_write(pte))
+		page = plain_page(vma, addr, pte);
+	if (!page || points_to_head(page))
 		return NULL;
 
-	page = plain_page(vma, addr, pte);
-	if (!page || PageCompound(page) || PageHWPoison(page) || is_zone_device_page(page))
-		return NULL;
-
-	/* A copy of what MADV_FREE has given up could not be discarded. */
-	folio = page_folio(page);
-	return folio_test_anon(folio) && !folio_test_ksm(folio) && folio_mapcount(folio) > 1 &&
-	       folio_test_swapbacked(folio) && !folio_test_swapcache(folio) ? folio : NULL;
+	folio = (struct folio *)page;
+	return !(flags_of(folio) & (BIT(PG_head) | __PG_HWPOISON)) && is_plain_anon(folio) &&
+	       atomic_read(&folio->_mapcount) > 0 ? folio : NULL;
 }
 
 /* Gives up the new folios from the first on whose entry is of no use. */

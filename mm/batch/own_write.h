@@ -28,6 +28,15 @@ static inline bool writes_are_tracked(struct vm_area_struct *vma)
 	return userfaultfd_armed(vma) || vma_soft_dirty_enabled(vma);
 }
 
+/* Reclaim may drop a clean page that is in swap or has had MADV_FREE, so those need their fault. */
+static __always_inline bool is_plain_anon(struct folio *folio)
+{
+	const unsigned long wanted = BIT(PG_lru) | BIT(PG_swapbacked);
+
+	return (flags_of(folio) & (wanted | BIT(PG_swapcache))) == wanted &&
+	       ((unsigned long)READ_ONCE(folio->mapping) & FOLIO_MAPPING_FLAGS) == FOLIO_MAPPING_ANON;
+}
+
 static __always_inline bool entry_is_writable(pte_t *ptep)
 {
 	pte_t pte = ptep_get_lockless(ptep);

@@ -29,10 +29,8 @@ static bool reuse_entry(struct vm_fault *vmf, pte_t *ptep, unsigned long addr)
 	if (!page)
 		return false;
 
-	/* Reclaim may drop a clean page that is in swap or has had MADV_FREE. */
 	folio = page_folio(page);
-	if (!folio_test_anon(folio) || !folio_test_lru(folio) || !folio_test_swapbacked(folio) ||
-	    folio_test_swapcache(folio))
+	if (!is_plain_anon(folio))
 		return false;
 
 	if (!PageAnonExclusive(page)) {

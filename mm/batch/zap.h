@@ -20,6 +20,10 @@ static inline bool zap_is_batched(struct vm_area_struct *vma, struct folio *foli
 {
 	pte_t next;
 
+	/* One call serves many entries, so the registers are for the loop that does without. */
+	if (!static_branch_unlikely(&batch_pages_key))
+		return false;
+
 	if (!batching(ZAP) || max_nr == 1)
 		return false;
 
