@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness import backports, bases, download, fit, series, twins
-from harness.bench import gains
+from harness.bench import instructions
 from harness.common import ROOT, Failure, environment
 from harness.series import git
 
@@ -148,11 +148,12 @@ def test_what_belongs_to_no_patch_is_refused(project):
 
 
 def test_a_lost_gain_is_listed(monkeypatch):
-    def lower(name, benchmark):
-        lowest = min(gains.factors(gains.published(name)).values())
-        return gains.published(name).replace(f" {lowest:.2f}x", f" {lowest * 0.75:.2f}x")
+    def table(*factors):
+        return "".join(f"| {case} | 9 | 1 | {factor:.2f}x |\n"
+                       for case, factor in zip("abc", factors))
 
-    monkeypatch.setattr(gains, "measured", lower)
-    summary, _, misses = gains.compare({"unpinning": None, "boot-work": None}).partition("Below")
-    assert summary.count("100% |") == 3 and misses.count("kill-") == 1
-    assert [round(float(share)) for share in re.findall(r"([\d.]+)% \|", misses)] == [75]
+    monkeypatch.setattr(instructions, "ROWS", {"work": {"a": "a", "b": "b"}})
+    monkeypatch.setattr(instructions, "measured", lambda name, benchmark: table(3, 4))
+    monkeypatch.setattr(instructions, "published", lambda name: table(4, 4, 9))
+    assert re.findall(r"(\d+)% \| +(\w*) \|", instructions.gains({"work": None})) == [
+        ("75", "yes"), ("100", "")]

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from .. import bases, guest, programs, qemu
+from .. import bases, guest, qemu
 from ..common import make, positive_option, selected, step
 from ..report import PAGE, TABLES
-from . import contention, deferred_init, gains, groups, native, native_faults, placement
-from . import regressions, scaling, slope
+from . import contention, deferred_init, groups, instructions, native, native_faults
+from . import placement, regressions, scaling, slope
 
 COUNTED: dict[str, Callable[[int], str]] = {
     "boot-work": deferred_init.instructions,
@@ -18,10 +18,9 @@ COUNTED: dict[str, Callable[[int], str]] = {
     "fork-locks": scaling.fork,
     "regressions": regressions.compare,
 }
+COUNTED["instructions"] = lambda runs: instructions.main_rows(COUNTED)
 if bases.CURRENT != bases.NEWEST:
-    COUNTED["gains"] = lambda runs: gains.compare(
-        {name: COUNTED[name] for name in ("boot-work", "boot-slope", "online", *groups.COUNTED)
-         if name != "faults" or programs.faults_ahead()})
+    COUNTED["gains"] = lambda runs: instructions.gains(COUNTED)
 NATIVE = {"native": native.compare, "native-faults": native_faults.compare}
 BENCHMARKS = (NATIVE if bases.CURRENT == bases.NEWEST else {}) | COUNTED | {
     "boot": deferred_init.times,

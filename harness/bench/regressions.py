@@ -54,11 +54,6 @@ REASONS = [
     Reason("Unbatched, a pin of 64 KiB varies from boot to boot, above and below stock: "
            "by 9% of its instructions and 12% of its atomics.",
            SWITCHED_OFF, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
-    Reason("Unbatched, a zap takes 7 instructions more for each page, which is up to 5% of the "
-           "exit of a small child.", SWITCHED_OFF, "^child-exit, 4k", {INSTRUCTIONS: (0.05, 0)}),
-    Reason("Unbatched, `copy_pte_range()` takes 17 instructions more for each folio of 16 KiB, "
-           "which is up to 4% of their fork.",
-           SWITCHED_OFF, "^fork, thp of 16 KiB", {INSTRUCTIONS: (0.04, 0)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
     Reason("A few mlocked pages are freed at once. Stock leaves that to a later call: "
