@@ -212,7 +212,7 @@ TEST_F_TIMEOUT(ahead, pinned_pages_stay, TIMEOUT)
 	EXPECT_EQ(resident(self->mem + nr * PAGE, 2 * PAGE), 2 * PAGE);
 }
 
-/* The process then takes just what the unused pages held. */
+/* The process takes pages until it meets its limit, where only the unused ones can make room. */
 TEST_F_TIMEOUT(ahead, unused_pages_kill_nobody, TIMEOUT)
 {
 	char *cgroup = cgroup_create("+memory"), *more = map_anon(SIZE, false);
@@ -223,20 +223,16 @@ TEST_F_TIMEOUT(ahead, unused_pages_kill_nobody, TIMEOUT)
 	cg_write(cgroup, "memory.swap.max", "0");
 
 	if (child_start(&child)) {
-		long written = 0, unused, limit;
+		char *unused;
 
 		cgroup_enter(cgroup);
 		populate(more, PAGE);
 		child_pause(&child);
 
-		for (int i = 0; i < 3; i++)
-			written += sweep_until_ahead(self->mem, i * NR_PAGES / 3, 8);
-
-		/* A limit of just what is in use leaves no charges that were made in advance. */
-		unused = pages_in(self->mem) - written;
-		limit = cg_read_long(cgroup, "memory.current");
-		must(unused && !cg_write_numeric(cgroup, "memory.max", limit), "memory.max");
-		while (pages_in(self->mem) > written)
+		unused = self->mem + sweep_until_ahead(self->mem, 0, 4) * PAGE;
+		must(!cg_write_numeric(cgroup, "memory.max", cg_read_long(cgroup, "memory.current")),
+		     "memory.max");
+		while (resident(unused + 3 * PAGE, PAGE))
 			populate(more += PAGE, PAGE);
 		_exit(!cgroup_key(cgroup, "memory.events", "max "));
 	}
