@@ -23,7 +23,7 @@
 #define PMD_PAGES	(PMD / PAGE)
 #define WALK_PAGES	(6 * PMD_PAGES)
 #define WALK_STEPS	10
-#define SWEEPS		4
+#define SWEEPS		3
 #define PRESS_PAGES	(9 * PMD_PAGES)
 
 /* Each trial has its own series, so adding a row or running only one changes no other. */
@@ -150,8 +150,8 @@ static void run_sweeps(const struct limit *limit, int trial)
 	begin_trial(limit, WALK_PAGES, false, kind);
 	for (int i = 1; i <= SWEEPS && !scene.ended; i++) {
 		const struct call *call = draw_call(i == 2 ? FORKS : 0, kind);
-		size_t nr = draw(PMD_PAGES, WALK_PAGES / 2), first = draw(0, WALK_PAGES - nr);
-		long room = limit->slack_pages ? enough_room(limit, nr) : (long)draw(nr / 2, 4 * nr);
+		size_t nr = draw(WALK_PAGES / 3, WALK_PAGES), first = draw(0, WALK_PAGES - nr);
+		long room = limit->slack_pages ? enough_room(limit, nr) : (long)draw(nr / 2, nr);
 		struct outcome outcome;
 
 		printf("step %s sweep %d.%d in %s,", limit->name, trial, i, kind->name);
