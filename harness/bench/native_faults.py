@@ -13,7 +13,7 @@ PEER = "64 KiB THP"
 USE_THE_PEER = f"echo always | tee {THP}/hugepages-64kB/*enabled >/dev/null\n"
 RESIDENT = ", resident"
 
-MIB = 256
+MIB = 192
 SMALL = {"192 KiB": 3 / 16, "1 MiB": 1, "7 MiB": 7}
 # Those at random are last, as they leave scattered memory to whatever follows.
 CALLS = [

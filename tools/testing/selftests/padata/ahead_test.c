@@ -234,11 +234,12 @@ TEST_F_TIMEOUT(ahead, unused_pages_kill_nobody, TIMEOUT)
 		     "memory.max");
 		while (resident(unused + 3 * PAGE, PAGE))
 			populate(more += PAGE, PAGE);
-		_exit(!cgroup_key(cgroup, "memory.events", "max "));
+		_exit(0);
 	}
 
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
+	EXPECT_GT(cgroup_key(cgroup, "memory.events", "max "), 0);
 	EXPECT_EQ(cgroup_key(cgroup, "memory.events", "oom "), 0);
 }
 
