@@ -26,6 +26,8 @@ CALLS = Group("Tracing", [replace(case, mib=MIB) for case in (
     Case("fork"), Case("child-exit"), Case("dontneed"), Case("exit", "memfd"),
     *(Case("munmap", memory) for memory in ("4k", "thp", "mlocked", *groups.FILES)),
     Case("munmap", "thp", folio_kib=16), Case("munmap", mglru=False), Case("populate", mglru=False),
+    *(Case("write", memory) for memory in ("4k", "sysv")), Case("write-shared"),
+    Case("write-reused"),
 )], groups.DRIVERS, 1024, qemu_args=guest.VFIO_MACHINE, far_mib=256, iproute2=True)
 
 

@@ -85,10 +85,10 @@ class Row:
     """What teardown --raw prints for one repeat. Times are in nanoseconds."""
 
     mib: float
-    wall: int
-    cpu: int
-    waited: int
-    resident_bytes: int
+    wall: float
+    cpu: float
+    waited: float
+    resident_bytes: float
 
 
 def medians(text: str, repeats: Sequence[int]) -> list[Row]:
@@ -99,8 +99,8 @@ def medians(text: str, repeats: Sequence[int]) -> list[Row]:
         raise Failure(f"teardown printed {len(rows)} times for {len(repeats)} calls:\n{text}")
 
     rest = iter(rows)
-    middles = (map(statistics.median, zip(*islice(rest, count))) for count in repeats)
-    return [Row(mib, *map(round, others)) for mib, *others in middles]
+    return [Row(*(statistics.median(column) for column in zip(*islice(rest, count))))
+            for count in repeats]
 
 
 @dataclass

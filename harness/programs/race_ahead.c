@@ -29,7 +29,7 @@ static void *write_slice(void *arg)
 
 		if (i == slice->run)
 			usleep(slice->pause);
-		if (__atomic_exchange_n(words + 1, slice->round + 1, __ATOMIC_RELAXED) != slice->round)
+		if (__atomic_fetch_add(words + 1, 1, __ATOMIC_RELAXED) != slice->round)
 			errx(1, "page %p has lost a write, or was not zeroed", page);
 		words[0] = contents(page);
 	}

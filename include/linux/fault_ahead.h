@@ -9,10 +9,21 @@
 
 #ifdef CONFIG_BATCHED_FAULT_AHEAD
 unsigned long take_back_unused_pages(void);
+
+/* GUP-fast has found @pte writable. Not everybody marks as dirty what they pin and write to. */
+static inline void keep_for_writing(struct folio *folio, pte_t pte)
+{
+	if (unlikely(!pte_dirty(pte)) && folio_test_swapbacked(folio) && !folio_test_dirty(folio))
+		folio_set_dirty(folio);
+}
 #else
 static inline unsigned long take_back_unused_pages(void)
 {
 	return 0;
+}
+
+static inline void keep_for_writing(struct folio *folio, pte_t pte)
+{
 }
 #endif
 
@@ -28,17 +39,10 @@ static inline bool vma_is_sysv_shm(const struct vm_area_struct *vma)
 /* A userfaultfd must see a fault on each page that was not written, through whatever mapping. */
 static inline void stop_filling_ahead(struct vm_area_struct *vma)
 {
+	vma_start_write(vma);
 	if (vma->vm_file)
 		set_bit(AS_USERFAULTFD, &vma->vm_file->f_mapping->flags);
 	take_back_unused_pages();
-}
-
-/* GUP-fast has found @pte writable. Not everybody marks as dirty what they pin and write to. */
-static inline void keep_for_writing(struct folio *folio, pte_t pte)
-{
-	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && unlikely(!pte_dirty(pte)) &&
-	    folio_test_swapbacked(folio) && !folio_test_dirty(folio))
-		folio_set_dirty(folio);
 }
 
 #endif /* _LINUX_FAULT_AHEAD_H */

@@ -158,8 +158,10 @@ static bool may_run_ahead(struct vm_area_struct *vma)
 
 static unsigned long written_for_one(struct vm_area_struct *vma)
 {
-	return nr_online_nodes > 1 && (vma->vm_flags & VM_SHARED || get_nr_threads(current) > 1) ?
-	       WRITTEN_FOR_ONE_NUMA : WRITTEN_FOR_ONE;
+	/* A thread that has only just started has written nothing yet. */
+	bool shared = vma->vm_flags & VM_SHARED || data_race(get_nr_threads(current)) > 1;
+
+	return shared && nr_online_nodes > 1 ? WRITTEN_FOR_ONE_NUMA : WRITTEN_FOR_ONE;
 }
 
 /* The pages that the streak has earned, within the page table and the VMA. */

@@ -52,7 +52,7 @@ static void replace_folios(struct fault_range *range, struct new_folios *new, st
 {
 	struct vm_area_struct *vma = range->vma;
 
-	/* No CPU may use an old entry once another can use the new one, or the old page is reused. */
+	/* The old entries must be out of every TLB before anybody can write to either page. */
 	clear_ptes(vma->vm_mm, range->addr, ptes, new->nr);
 	flush_tlb_range(vma, range->addr, range->addr + new->nr * PAGE_SIZE);
 

@@ -243,7 +243,8 @@ bool may_fault_in(struct fault_range *range)
 
 	return range->nr >= BATCH_MIN_PAGES && !(range->flags & (FOLL_NOFAULT | FOLL_DUMP)) &&
 	       !(vma->vm_flags & (VM_SPECIAL | VM_DROPPABLE | VM_SHADOW_STACK | VM_MTE)) &&
-	       (!(range->flags & FOLL_WRITE) || vma->vm_flags & VM_WRITE) && !userfaultfd_armed(vma);
+	       (!(range->flags & FOLL_WRITE) || vma->vm_flags & VM_WRITE) &&
+	       !userfaultfd_armed(vma);
 }
 
 /**

@@ -32,9 +32,10 @@ static inline bool writes_are_tracked(struct vm_area_struct *vma)
 static __always_inline bool is_plain_anon(struct folio *folio)
 {
 	const unsigned long wanted = BIT(PG_lru) | BIT(PG_swapbacked);
+	unsigned long mapping = (unsigned long)READ_ONCE(folio->mapping);
 
 	return (flags_of(folio) & (wanted | BIT(PG_swapcache))) == wanted &&
-	       ((unsigned long)READ_ONCE(folio->mapping) & FOLIO_MAPPING_FLAGS) == FOLIO_MAPPING_ANON;
+	       (mapping & FOLIO_MAPPING_FLAGS) == FOLIO_MAPPING_ANON;
 }
 
 static __always_inline bool entry_is_writable(pte_t *ptep)

@@ -222,13 +222,19 @@ static bool take_back_folio(struct watched_run *run, struct folio *folio)
 	    !folio_test_uptodate(folio) || folio_test_dirty(folio))
 		return false;
 
-	if (folio_mapped(folio))
-		rmap_walk(folio, &rwc);
-	else if (folio_test_anon(folio))
+	if (folio_test_anon(folio) && !folio_mapped(folio))
 		return false;
 
-	return !folio_mapped(folio) &&
-	       (folio_test_anon(folio) || (IS_ENABLED(CONFIG_SHMEM) && remove_from_file(run, folio)));
+	if (folio_mapped(folio))
+		rmap_walk(folio, &rwc);
+	if (folio_test_anon(folio))
+		return !folio_mapped(folio);
+	if (IS_ENABLED(CONFIG_SHMEM) && !folio_mapped(folio) && remove_from_file(run, folio))
+		return true;
+
+	/* As its own fault would have left it. Whoever has pinned it may not do that. */
+	folio_mark_dirty(folio);
+	return false;
 }
 
 static unsigned long take_back_run(struct watched_run *run)

@@ -27,8 +27,8 @@
 /* Long enough for that too. */
 #define LONG_RUN	1200
 
-#define PM_SOFT_DIRTY	(1ULL << 55)
-#define PM_EXCLUSIVE	(1ULL << 56)
+#define PM_SOFT_DIRTY	0x0080000000000000ULL
+#define PM_EXCLUSIVE	0x0100000000000000ULL
 
 static long faults(void)
 {
@@ -100,7 +100,8 @@ static int register_uffd(char *mem, size_t size, uint64_t mode, uint64_t feature
 	struct uffdio_api api = { UFFD_API, features };
 	int fd = syscall(SYS_userfaultfd, O_CLOEXEC);
 
-	must(fd >= 0 && !ioctl(fd, UFFDIO_API, &api) && !ioctl(fd, UFFDIO_REGISTER, &range), "uffd");
+	must(fd >= 0 && !ioctl(fd, UFFDIO_API, &api), "userfaultfd");
+	must(!ioctl(fd, UFFDIO_REGISTER, &range), "UFFDIO_REGISTER");
 	return fd;
 }
 
@@ -224,14 +225,15 @@ TEST_F_TIMEOUT(ahead, unused_pages_kill_nobody, TIMEOUT)
 
 	if (child_start(&child)) {
 		char *unused;
+		long usage;
 
 		cgroup_enter(cgroup);
 		populate(more, PAGE);
 		child_pause(&child);
 
 		unused = self->mem + sweep_until_ahead(self->mem, 0, 4) * PAGE;
-		must(!cg_write_numeric(cgroup, "memory.max", cg_read_long(cgroup, "memory.current")),
-		     "memory.max");
+		usage = cg_read_long(cgroup, "memory.current");
+		must(!cg_write_numeric(cgroup, "memory.max", usage), "memory.max");
 		while (resident(unused + 3 * PAGE, PAGE))
 			populate(more += PAGE, PAGE);
 		_exit(0);
@@ -323,7 +325,8 @@ TEST_F_TIMEOUT(writes, where_residency_matters, TIMEOUT)
 	register_uffd(mem, SIZE, UFFDIO_REGISTER_MODE_WP, 0);
 	expect_single_faults(_metadata, mem);
 
-	if (!madvise(mem = map_unadvised(), SIZE, MADV_NOHUGEPAGE))
+	mem = map_unadvised();
+	if (!madvise(mem, SIZE, MADV_NOHUGEPAGE))
 		expect_single_faults(_metadata, mem);
 
 	ASSERT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
