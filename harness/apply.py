@@ -101,7 +101,7 @@ def update(tree: Path, files: Path, before: str, stock: str, patches: Sequence[P
 def wanted_patches(tree: Path) -> list[Patch]:
     """Those that SERIES= asks for or needs, and the series that the tree has already."""
     patches = figures.filled_in(backports.load(version=source.version_of(tree)))
-    words = {word for one in series.every() for word in one.words}
+    words = {word for one in series.present(patches) for word in one.words}
     there = [patch.series_name for patch in patches
              if any((tree / name).exists() for name in patch.adds)]
     return series.part(patches, series.with_needs(

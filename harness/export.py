@@ -51,9 +51,11 @@ def main(target: Path = BUILD / "patches") -> Path:
     patches = every_patch()
     whole(target, patches)
     stock, version = touched_files(patches), source.version_of(tree.PATCHED)
-    for one in series.every():
+    present = series.present(patches)
+    for one in present:
         # The guard's hashes are those of functions with all their hunks.
-        needs = series.every()[:-1] if one.name == fit.GUARD else series.with_needs(one.needs)
+        needs = [other for other in present if other != one and (
+            one.name == fit.GUARD or other in series.with_needs(one.needs))]
         listed = "".join(f"  {other.subject}\n" for other in needs)
         text = f"{one.text}\nThis series applies to Linux {version}" + (
             f" on top of these, in this order:\n\n{listed}" if needs else ", and needs no other.\n")
@@ -61,5 +63,5 @@ def main(target: Path = BUILD / "patches") -> Path:
         write(target / one.folder, series.commit(tree.PATCHED, stock, series.part(patches, needs)),
               series.part(patches, [one]), replace(one, text=text), f"-U{series.CONTEXT}")
     step(f"Wrote {len(list(target.glob('*.patch')))} patches to {target}, and the same as "
-         f"{len(series.every())} series in its folders")
+         f"{len(present)} series in its folders")
     return target

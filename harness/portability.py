@@ -87,7 +87,7 @@ def revisions(*paths: str) -> Iterator[str]:
     """The commits of the whole series, and then of each one on only what it needs."""
     patches = backports.load()
     chains = [patches]
-    for one in series.every():
+    for one in series.present(patches):
         chain = series.part(patches, series.with_needs([one.name]))
         if chain != patches[:len(chain)]:
             chains.append(chain)

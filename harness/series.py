@@ -215,6 +215,11 @@ def part(patches: Sequence[Patch], some: Sequence[Series]) -> list[Patch]:
             and (patch.hunks or patch.adds)]
 
 
+def present(patches: Sequence[Patch]) -> list[Series]:
+    """An older base may go without a whole series."""
+    return [one for one in every() if part(patches, [one])]
+
+
 def commit(tree: Path, parent: str, patches: Sequence[Patch],
            committer: Mapping[str, str] = COMMITTER, dividers: bool = False) -> str:
     """Commit these on parent, touching no file or branch. Returns the last commit."""

@@ -32,7 +32,7 @@ def test_git_am_takes_the_patches(users_tree, exported, tmp_path):
     assert_patched(users_tree)
 
 
-@pytest.mark.parametrize("one", series.every(), ids=lambda one: one.name)
+@pytest.mark.parametrize("one", series.present(backports.load()), ids=lambda one: one.name)
 def test_a_series_applies_on_what_its_cover_letter_names(users_tree, exported, one):
     letter = (exported / one.folder / series.COVER).read_text()
     named = [other for other in series.every()
