@@ -14,15 +14,16 @@ from .report import in_turn, median, ratio, table
 
 PACKAGES = {
     "redis": "redis-server",
-    "postgresql": "postgresql-15",
     "jvm": "openjdk-17-jre-headless",
     "qemu": "qemu-system-x86",
     "python": "python3-numpy",
     "compile": "g++-12",
+    # It leaves the page cache full, so it is last.
+    "postgresql": "postgresql-15",
 }
 SCRIPT = ROOT / "harness/programs/workloads.sh"
 # What is unpacked goes by this name, which changes with the packages.
-NAME = f"workloads-{zlib.crc32(repr(PACKAGES).encode()):08x}"
+NAME = f"workloads-{zlib.crc32(repr(sorted(PACKAGES.values())).encode()):08x}"
 IMAGE = BUILD / f"workloads/{NAME}"
 MACHINE = [guest.Node(cpus=2, mib=6144)]
 

@@ -8,6 +8,7 @@
 #include "window.h"
 
 #define HELPER_USEC	"/sys/kernel/padata/helper_usec"
+#define ANY_NUMBER	"/proc/self/oom_score_adj"
 #define MEETING_PLACE	"/tmp/meet"
 
 /* In the harness's User-Mode Linux, this clock leaves out the host's work. */
@@ -15,9 +16,12 @@
 
 int64_t wall_ns, cpu_ns, neighbours_ns, waited_ns;
 
+/* Every kernel must get the same writes to this program's own pages, which a child shares. */
 static int64_t helper_ns(void)
 {
-	return access(HELPER_USEC, R_OK) ? 0 : read_number(HELPER_USEC) * 1000LL;
+	bool stock = access(HELPER_USEC, R_OK);
+
+	return read_number(stock ? ANY_NUMBER : HELPER_USEC) * (stock ? 0 : 1000LL);
 }
 
 /* The profiler starts and stops when it sees these two run. */

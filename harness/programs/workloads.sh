@@ -21,6 +21,15 @@ took() {
 	echo "took $((${EPOCHREALTIME/./} - started)) $1"
 }
 
+# A check of a program's data is no part of its life.
+begin_check() {
+	born=$((born - ${EPOCHREALTIME/./}))
+}
+
+end_check() {
+	born=$((born + ${EPOCHREALTIME/./}))
+}
+
 # Start a program as $pid. It reads from file descriptor 4, and await reads what it prints.
 launch() {
 	rm -f /tmp/in /tmp/out
@@ -65,7 +74,9 @@ redis() {
 	start_clock
 	ask_redis debug populate 65536 key 8000 >/dev/null
 	took 'Redis, 512 MiB: fill'
+	begin_check
 	digest=$(ask_redis debug digest)
+	end_check
 
 	start_clock
 	ask_redis bgsave >/dev/null
@@ -79,8 +90,10 @@ redis() {
 	start_redis
 	took 'Redis: restart and load'
 
+	begin_check
 	[[ $(ask_redis dbsize) == 65536 && $(ask_redis debug digest) == "$digest" ]] ||
 		fail 'Redis has loaded other data than it had'
+	end_check
 	kill_and_wait
 	rm /tmp/dump.rdb
 }
@@ -90,7 +103,7 @@ as_postgres() {
 }
 
 start_postgres() {
-	launch as_postgres postgres -h '' -k /tmp -c shared_buffers=2GB -c autovacuum=off
+	launch as_postgres postgres -h '' -k /tmp -c shared_buffers=2GB -c autovacuum=off -c fsync=off
 	await 'ready to accept connections'
 }
 
@@ -127,13 +140,9 @@ postgresql() {
 			select sum(bbalance) from pgbench_branches) from pgbench_history') == t ]] ||
 		fail "pgbench's balances do not add up"
 	stop_postgres
-	echo 1 >/proc/sys/vm/drop_caches
 }
 
 jvm() {
-	# This reads its files.
-	java -version 2>/dev/null
-
 	launch java -Xms3g -Xmx3g -XX:+AlwaysPreTouch -version
 	await 'Server VM'
 	took 'JVM, 3 GiB heap: start'
@@ -191,7 +200,6 @@ qemu() {
 	echo 0 | tee $domain/{emulator,vcpu0}/cpuset.cpus >/dev/null
 	echo 1 >$domain/vcpu1/cpuset.cpus
 
-	qemu-system-x86_64 -version >/dev/null
 	before=$(shared_kib)
 	launch in_cgroup $domain/emulator qemu-system-x86_64 -accel tcg,thread=multi -nodefaults \
 		-display none -S -smp 2 -name debug-threads=on -qmp stdio -machine memory-backend=ram \
@@ -239,6 +247,9 @@ mount -t tmpfs tmpfs /tmp
 mount -t tmpfs tmpfs /dev/shm
 
 echo '+cpu +cpuset +memory' >$cgroups/cgroup.subtree_control
+
+# The clock would run on while a program waits for the disk.
+find /usr /lib $PGDATA -type f -size -200000k -exec cat {} + >/dev/null 2>&1 || true
 
 for name in "$@"; do
 	mkdir -p "$cgroups/$name/shell"

@@ -9,9 +9,10 @@
  * own, as populating would, and then goes on as ever. The run is a small share of
  * what the streak has written so far.
  *
- * Its entries are clean, so the next fault can tell whether the thread has written
- * all of them. Only then does the streak go on. So each streak wastes at most its last
- * run, whatever the pattern, and unused.c soon takes that back.
+ * Its entries are clean, so the next fault can tell which of them the thread has
+ * written. Each page that it has left out costs the streak as much as it took to earn
+ * one. So whatever the pattern, no more than that share is ever wasted, and unused.c
+ * soon takes it back.
  *
  * Streaks are only hints. They are kept for each CPU, so a thread that moves starts afresh.
  */
@@ -33,102 +34,105 @@
 /* The same where the run may belong to a thread on another node. */
 #define WRITTEN_FOR_ONE_NUMA	100
 
-/* A longer run would leave the CPU's own cache before it is written. */
-#define MAX_RUN_PAGES		PHYS_PFN(SZ_512K)
 /* Memory can be slow, as when a hypervisor has yet to back it. Runs then shrink to this size. */
 #define MAX_RUN_NS		(100 * NSEC_PER_USEC)
 #define SLOW_RUN_PAGES		16U
+
+/* An allocator leaves the odd page for later, and memcpy() writes its last bytes early. */
+#define MAX_GAP			8
 
 #define NR_STREAKS		8
 
 /**
  * struct streak - the faults of one thread in one place
  * @pid: The thread, or 0.
+ * @step: 1 if it goes upwards, -1 if downwards, and 0 after one fault.
  * @page: The virtual page of its last fault.
- * @stride: How far on the next is expected, which is just beyond the run. 0 is either way.
- * @length: The pages that it is known to have written, or fewer.
+ * @nr_ahead: The length of the run beyond @page.
+ * @credit: The pages that it is known to have written, less the price of those left out.
  * @watched: What unused.c calls the run.
  */
 struct streak {
 	pid_t pid;
+	int step;
 	unsigned long page;
-	long stride;
-	unsigned long length;
+	unsigned int nr_ahead;
+	long credit;
 	unsigned long watched;
 };
 
-static DEFINE_PER_CPU(struct streak, streaks[NR_STREAKS]);
-static DEFINE_PER_CPU(unsigned int, nr_streaks_begun);
+/**
+ * struct streaks - those of one CPU
+ * @latest: The slot that was used last.
+ * @oldest: The slot that the next new streak gets.
+ * @slots: The streaks.
+ */
+struct streaks {
+	unsigned int latest;
+	unsigned int oldest;
+	struct streak slots[NR_STREAKS];
+};
 
-static bool is_expected(const struct streak *streak, unsigned long page)
+static DEFINE_PER_CPU(struct streaks, cpu_streaks);
+
+/* The pages between the end of the run and @page, or a huge number if that is not beyond it. */
+static unsigned long gap_before(const struct streak *streak, unsigned long page)
 {
 	long distance = page - streak->page;
 
-	return (streak->stride ? distance == streak->stride : abs(distance) == 1) &&
-	       streak->pid == current->pid;
+	return (streak->step ? distance * streak->step : abs(distance)) - streak->nr_ahead - 1;
 }
 
-/* Returns the slot of the streak that @page continues, or -1 if it begins one. */
-static int find_streak(unsigned long page, struct streak *found)
+static struct streak *find_streak(struct streaks *streaks, unsigned long page)
 {
-	struct streak *slots;
+	for (unsigned int i = 0; i < NR_STREAKS; i++) {
+		unsigned int slot = (streaks->latest + i) % NR_STREAKS;
+		struct streak *streak = streaks->slots + slot;
 
-	guard(preempt)();
-	slots = this_cpu_ptr(streaks);
-
-	for (int i = 0; i < NR_STREAKS; i++) {
-		if (is_expected(slots + i, page)) {
-			*found = slots[i];
-			return i;
+		if (gap_before(streak, page) <= MAX_GAP && streak->pid == current->pid) {
+			streaks->latest = slot;
+			return streak;
 		}
 	}
 
-	slots[__this_cpu_inc_return(nr_streaks_begun) % NR_STREAKS] =
-		(struct streak) { .pid = current->pid, .page = page, .length = 1 };
-	return -1;
+	streaks->latest = streaks->oldest++ % NR_STREAKS;
+	streaks->slots[streaks->latest] = (struct streak) { .pid = current->pid, .page = page };
+	return NULL;
 }
 
-static void store_streak(int slot, const struct streak *streak)
+/* The pages next to @addr, in that direction, that are in its page table and its VMA. */
+static unsigned long room_beyond(struct vm_area_struct *vma, unsigned long addr, int step)
 {
-	guard(preempt)();
-	*this_cpu_ptr(&streaks[slot]) = *streak;
+	return PHYS_PFN(step > 0 ? pmd_addr_end(addr, vma->vm_end) - addr - PAGE_SIZE :
+				   addr - max(addr & PMD_MASK, vma->vm_start));
 }
 
-enum entry_kind { ENTRY_EMPTY, ENTRY_READ_ONLY, ENTRY_CLEAN, ENTRY_WRITTEN, ENTRY_OTHER };
-
-static __always_inline enum entry_kind kind_of(pte_t pte)
+/* The lowest address of @nr of those. */
+static unsigned long start_beyond(unsigned long addr, int step, unsigned int nr)
 {
-	if (!pte_present(pte))
-		return pte_none(pte) ? ENTRY_EMPTY : ENTRY_OTHER;
-	if (!pte_write(pte))
-		return ENTRY_READ_ONLY;
-	return pte_dirty(pte) ? ENTRY_WRITTEN : ENTRY_CLEAN;
+	return step > 0 ? addr + PAGE_SIZE : addr - nr * PAGE_SIZE;
 }
 
-/* How many of the @nr entries next to that of @addr, which are in its table, are of a kind. */
-static __always_inline unsigned int count_beyond(pmd_t *pmd, unsigned long addr, int step,
-						 unsigned int nr, enum entry_kind kind)
+/* Of the @nr entries from @addr on. Returns how many there are, and sets a bit for each. */
+static unsigned int find_unwritten(struct mm_struct *mm, unsigned long addr, unsigned int nr,
+				   unsigned long *bits)
 {
-	pte_t *ptep = pmd ? pte_offset_map(pmd, addr) : NULL, *next = ptep;
-	unsigned int i = 0;
+	pmd_t *pmd = nr ? mm_find_pmd(mm, addr) : NULL;
+	pte_t *ptes = pmd ? pte_offset_map(pmd, addr) : NULL;
+	unsigned int found = 0;
 
-	if (!ptep)
-		return 0;
+	for (unsigned int i = 0; i < nr; i++) {
+		pte_t pte = ptes ? ptep_get_lockless(ptes + i) : __pte(0);
 
-	while (i < nr && kind_of(ptep_get_lockless(next += step)) == kind)
-		i++;
-	pte_unmap(ptep);
-	return i;
-}
+		if (unlikely(!pte_present(pte) || !pte_dirty(pte) || !pte_write(pte))) {
+			__set_bit(i, bits);
+			found++;
+		}
+	}
 
-static bool run_was_written(struct vm_area_struct *vma, const struct streak *streak, int step)
-{
-	unsigned long addr = streak->page << PAGE_SHIFT;
-	unsigned int nr = abs(streak->stride) - 1;
-
-	/* Only this VMA's page tables are sure to stay. */
-	return range_in_vma(vma, addr, addr + PAGE_SIZE) &&
-	       count_beyond(mm_find_pmd(vma->vm_mm, addr), addr, step, nr, ENTRY_WRITTEN) == nr;
+	if (ptes)
+		pte_unmap(ptes);
+	return found;
 }
 
 static bool may_fill_shmem(struct vm_area_struct *vma)
@@ -164,18 +168,52 @@ static unsigned long written_for_one(struct vm_area_struct *vma)
 	return shared && nr_online_nodes > 1 ? WRITTEN_FOR_ONE_NUMA : WRITTEN_FOR_ONE;
 }
 
-/* The pages that the streak has earned, within the page table and the VMA. */
-static unsigned int run_length(struct vm_fault *vmf, const struct streak *streak, int step)
+/* Add what the thread has written since the last fault, and take off what it has left out. */
+static void settle_credit(struct vm_fault *vmf, struct streak *streak, unsigned int gap)
 {
+	unsigned long last = streak->page << PAGE_SHIFT, price = written_for_one(vmf->vma);
+	unsigned long run = start_beyond(last, streak->step, streak->nr_ahead);
+	DECLARE_BITMAP(unwritten, MAX_RUN_PAGES) = {};
 	struct vm_area_struct *vma = vmf->vma;
-	unsigned long addr = vmf->address, room;
+	unsigned int nr;
 
-	if (step > 0)
-		room = pmd_addr_end(addr, vma->vm_end) - addr - PAGE_SIZE;
-	else
-		room = addr - max(addr & PMD_MASK, vma->vm_start);
+	/* Only this VMA's page tables are sure to stay. */
+	if (!range_in_vma(vma, last, last + PAGE_SIZE)) {
+		streak->credit = 0;
+		return;
+	}
 
-	return min3(streak->length / written_for_one(vma), MAX_RUN_PAGES, PHYS_PFN(room));
+	nr = find_unwritten(vma->vm_mm, run, streak->nr_ahead, unwritten);
+	streak->credit += 1 + streak->nr_ahead - nr;
+	if (streak->watched)
+		watch_only(streak->watched, unwritten);
+
+	/* What is written in the gap may have earned another streak its credit. */
+	gap = umin(gap, room_beyond(vma, vmf->address, -streak->step));
+	nr += find_unwritten(vma->vm_mm, start_beyond(vmf->address, -streak->step, gap), gap,
+			     unwritten);
+	streak->credit = max(streak->credit - (long)(nr * price), 0L);
+}
+
+/* How many of the @nr entries next to the fault's are like the first. They may be empty. */
+static unsigned int count_alike(struct vm_fault *vmf, int step, unsigned int nr, bool *empty)
+{
+	pte_t *ptep = pte_offset_map(vmf->pmd, vmf->address), *next = ptep;
+	unsigned int i;
+
+	if (!ptep)
+		return 0;
+
+	*empty = pte_none(ptep_get_lockless(ptep + step));
+	for (i = 0; i < nr; i++) {
+		pte_t pte = ptep_get_lockless(next += step);
+
+		if (*empty ? !pte_none(pte) : !pte_present(pte) || pte_write(pte))
+			break;
+	}
+
+	pte_unmap(ptep);
+	return i;
 }
 
 static unsigned int fill_range(struct fault_range *range, struct streak *streak)
@@ -192,21 +230,72 @@ static unsigned int fill_range(struct fault_range *range, struct streak *streak)
 	return new_folios_done(new, BATCH_FILLED_AHEAD);
 }
 
-/* Returns how many pages next to the fault's are now writable. */
-static unsigned int run_ahead(struct vm_fault *vmf, struct streak *streak, int step,
-			      unsigned int nr)
+/* Deal with up to @nr pages next to the fault's. Returns false if that was refused. */
+static bool run_ahead(struct vm_fault *vmf, struct streak *streak, unsigned int nr)
 {
 	struct fault_range range = {
 		.vma = vmf->vma, .pmd = vmf->pmd, .flags = FOLL_WRITE, .ahead = true,
 	};
-	unsigned int nr_empty = count_beyond(vmf->pmd, vmf->address, step, nr, ENTRY_EMPTY);
+	bool empty;
 
-	range.nr = nr_empty ?: count_beyond(vmf->pmd, vmf->address, step, nr, ENTRY_READ_ONLY);
-	range.addr = vmf->address + (step > 0 ? PAGE_SIZE : -(range.nr * PAGE_SIZE));
-	nr = nr_empty ? fill_range(&range, streak) : copy_range_ahead(&range);
+	if (!may_run_ahead(vmf->vma))
+		return false;
+
+	range.nr = count_alike(vmf, streak->step, nr, &empty);
+	if (range.nr < BATCH_MIN_PAGES)
+		return true;
+
+	range.addr = start_beyond(vmf->address, streak->step, range.nr);
+	nr = empty ? fill_range(&range, streak) : copy_range_ahead(&range);
 
 	/* What is done is the lower part of the range. */
-	return step > 0 || nr == range.nr ? nr : 0;
+	if (!nr || (streak->step < 0 && nr < range.nr))
+		return false;
+
+	streak->nr_ahead = nr;
+	return true;
+}
+
+static void spend_credit(struct vm_fault *vmf, struct streak *streak)
+{
+	unsigned long price = written_for_one(vmf->vma);
+	unsigned long nr = min3(streak->credit / price, MAX_RUN_PAGES,
+				room_beyond(vmf->vma, vmf->address, streak->step));
+	u64 began;
+
+	if (nr < BATCH_MIN_PAGES)
+		return;
+
+	/* The next try is only when it has earned a run again. */
+	began = local_clock();
+	if (!run_ahead(vmf, streak, nr))
+		streak->credit = 0;
+	else if (local_clock() - began > MAX_RUN_NS)
+		streak->credit = umin(streak->credit,
+				      max(streak->nr_ahead / 2, SLOW_RUN_PAGES) * price);
+}
+
+/* This may sleep and move, so it works on a copy. */
+static noinline void continue_streak(struct vm_fault *vmf, struct streak *streak,
+				     unsigned int slot)
+{
+	unsigned long page = vmf->address >> PAGE_SHIFT;
+
+	if (page == streak->page + streak->step)
+		streak->credit++;
+	else
+		settle_credit(vmf, streak, gap_before(streak, page));
+
+	streak->page = page;
+	streak->nr_ahead = 0;
+	streak->watched = 0;
+
+	/* It is for the fault itself to choose between a page table and a huge page. */
+	if (!pmd_none(pmdp_get_lockless(vmf->pmd)))
+		spend_credit(vmf, streak);
+
+	guard(preempt)();
+	this_cpu_ptr(&cpu_streaks)->slots[slot] = *streak;
 }
 
 /**
@@ -218,41 +307,31 @@ static unsigned int run_ahead(struct vm_fault *vmf, struct streak *streak, int s
 void fault_ahead(struct vm_fault *vmf)
 {
 	unsigned long page = vmf->address >> PAGE_SHIFT;
-	struct streak streak;
-	unsigned int nr;
-	int slot, step;
-	u64 began;
+	struct streak copy __uninitialized;
+	unsigned int slot;
 
-	slot = fault_is_own_write(vmf) ? find_streak(page, &streak) : -1;
-	if (slot < 0)
+	if (!fault_is_own_write(vmf))
 		return;
 
-	step = page > streak.page ? 1 : -1;
-	if (abs(streak.stride) <= 1) {
-		streak.length++;
-	} else if (run_was_written(vmf->vma, &streak, step)) {
-		streak.length += abs(streak.stride);
-		forget_run(streak.watched);
-	} else {
-		streak.length = 1;
+	scoped_guard(preempt) {
+		struct streaks *streaks = this_cpu_ptr(&cpu_streaks);
+		struct streak *streak = find_streak(streaks, page);
+
+		if (!streak)
+			return;
+
+		/* Most streaks end before they earn anything, so those must cost little. */
+		streak->step = page > streak->page ? 1 : -1;
+		if (page == streak->page + streak->step &&
+		    streak->credit < BATCH_MIN_PAGES * WRITTEN_FOR_ONE) {
+			streak->page = page;
+			streak->credit++;
+			return;
+		}
+
+		copy = *streak;
+		slot = streaks->latest;
 	}
 
-	streak.page = page;
-	streak.stride = step;
-	streak.watched = 0;
-	nr = run_length(vmf, &streak, step);
-
-	/* It is for the fault itself to choose between a page table and a huge page. */
-	if (nr >= BATCH_MIN_PAGES && !pmd_none(pmdp_get_lockless(vmf->pmd))) {
-		began = local_clock();
-		nr = may_run_ahead(vmf->vma) ? run_ahead(vmf, &streak, step, nr) : 0;
-		streak.stride *= nr + 1;
-		if (!nr)
-			streak.length = 0;
-		else if (local_clock() - began > MAX_RUN_NS)
-			streak.length = min(streak.length, max(nr / 2, SLOW_RUN_PAGES) *
-							   written_for_one(vmf->vma));
-	}
-
-	store_streak(slot, &streak);
+	continue_streak(vmf, &copy, slot);
 }

@@ -2,7 +2,7 @@
 /*
  * Take back the pages that were filled ahead of a fault and never written.
  *
- * They must not be why a process is killed or a tmpfs is full. So each run is watched
+ * They must not be why a process is killed or a tmpfs is full. So each page is watched
  * until its streak finds it written. What is left is looked at after a moment, and at
  * once when memory or blocks run out.
  *
@@ -33,7 +33,7 @@
  * @filled: When, in jiffies.
  * @mapping: What the folios had as theirs. It is only compared.
  * @fault_index: In a file, the page whose fault filled them.
- * @nr: How many there are.
+ * @watched: A bit for each page that is not known to be written.
  * @pfns: The pages.
  */
 struct watched_run {
@@ -41,7 +41,7 @@ struct watched_run {
 	unsigned long filled;
 	const struct address_space *mapping;
 	pgoff_t fault_index;
-	unsigned int nr;
+	DECLARE_BITMAP(watched, MAX_RUN_PAGES);
 	unsigned long pfns[];
 };
 
@@ -72,7 +72,7 @@ struct watched_run *watched_run_alloc(unsigned int nr)
 	return kmalloc_flex(*run, pfns, nr, GFP_NOWAIT);
 }
 
-/* Takes over @run. Returns its name for forget_run(). */
+/* Takes over @run. Returns its name for watch_only(). */
 unsigned long watch_run(struct watched_run *run, struct new_folios *new,
 			struct vm_area_struct *vma, unsigned long fault_addr)
 {
@@ -87,7 +87,8 @@ unsigned long watch_run(struct watched_run *run, struct new_folios *new,
 	run->mapping = vma_is_anonymous(vma) ? (void *)vma->anon_vma + FOLIO_MAPPING_ANON :
 					       vma->vm_file->f_mapping;
 	run->fault_index = linear_page_index(vma, fault_addr);
-	run->nr = new->nr;
+	bitmap_zero(run->watched, MAX_RUN_PAGES);
+	bitmap_set(run->watched, 0, new->nr);
 	for (unsigned int i = 0; i < new->nr; i++)
 		run->pfns[i] = folio_pfn(new->folios[i]);
 
@@ -98,21 +99,20 @@ unsigned long watch_run(struct watched_run *run, struct new_folios *new,
 	return folio_pfn(new->folios[0]);
 }
 
-/* All its pages are written. If it is not found, looking at them only takes time. */
-void forget_run(unsigned long name)
+/* The run's other pages are written. If it is not found, looking at them only takes time. */
+void watch_only(unsigned long name, const unsigned long *unwritten)
 {
 	struct watch_list *watch = raw_cpu_ptr(&watch_lists);
 	unsigned int left = MAX_SEARCH;
 	struct watched_run *run;
 
-	if (!name)
-		return;
-
 	guard(spinlock)(&watch->lock);
 	list_for_each_entry_reverse(run, &watch->runs, list) {
 		if (run->pfns[0] == name) {
-			list_del(&run->list);
-			kfree(run);
+			if (!bitmap_and(run->watched, run->watched, unwritten, MAX_RUN_PAGES)) {
+				list_del(&run->list);
+				kfree(run);
+			}
 			return;
 		}
 		if (!--left)
@@ -239,9 +239,9 @@ static bool take_back_folio(struct watched_run *run, struct folio *folio)
 
 static unsigned long take_back_run(struct watched_run *run)
 {
-	unsigned long nr = 0;
+	unsigned long i, nr = 0;
 
-	for (unsigned int i = 0; i < run->nr; i++) {
+	for_each_set_bit(i, run->watched, MAX_RUN_PAGES) {
 		struct page *page = pfn_to_online_page(run->pfns[i]);
 		struct folio *folio = page ? page_folio(page) : NULL;
 

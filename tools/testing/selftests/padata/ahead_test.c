@@ -179,7 +179,7 @@ TEST_F_TIMEOUT(ahead, unwritten_pages_earn_nothing, TIMEOUT)
 			page++;
 		sweep(self->mem, page, 1, 1);
 	}
-	EXPECT_LE(pages_in(self->mem), written + (written - 100) / 16);
+	EXPECT_LE(pages_in(self->mem), written + written / 16);
 }
 
 TEST_F_TIMEOUT(ahead, unused_pages_are_taken_back, TIMEOUT)
@@ -279,6 +279,28 @@ TEST_F_TIMEOUT(writes, to_several_places_in_turn, TIMEOUT)
 	for (long i = 0; i < NR_PAGES / 4; i++)
 		nr += sweep(self->mem, i, 3, NR_PAGES / 4 + 1);
 	EXPECT_LT(nr, 3 * NR_PAGES / 4 / 3);
+}
+
+/* As a heap is used: a page is skipped now and then, and a copy writes its end first. */
+TEST_F_TIMEOUT(writes, almost_in_order, TIMEOUT)
+{
+	long nr = 0, written = 0;
+
+	for (long i = 0; i + 50 <= NR_PAGES / 2; i += 50, written += 49)
+		nr += sweep(self->mem, i, 2, 48) + sweep(self->mem, i + 1, 47, 1);
+	EXPECT_LT(nr, written / 3);
+	EXPECT_TRUE(eventually(pages_in(self->mem) == written));
+}
+
+/* These gaps are short enough for a streak to go on, and too many for it to earn much. */
+TEST_F_TIMEOUT(writes, with_many_gaps_waste_little, TIMEOUT)
+{
+	long written = LONG_RUN;
+
+	sweep(self->mem, 0, LONG_RUN, 1);
+	for (long i = LONG_RUN + 4; i < 3 * LONG_RUN; i += 16, written += 12)
+		sweep(self->mem, i, 12, 1);
+	EXPECT_LE(pages_in(self->mem), written + LONG_RUN / 16);
 }
 
 TEST_F_TIMEOUT(writes, in_short_runs_or_strides_get_nothing, TIMEOUT)
