@@ -83,21 +83,56 @@ static unsigned long gap_before(const struct streak *streak, unsigned long page)
 	return (streak->step ? distance * streak->step : abs(distance)) - streak->nr_ahead - 1;
 }
 
-static struct streak *find_streak(struct streaks *streaks, unsigned long page)
+/* Returns the slot of the streak that @page continues, or -1 if it begins one. */
+static int find_streak(unsigned long page, struct streak *copy)
 {
-	for (unsigned int i = 0; i < NR_STREAKS; i++) {
-		unsigned int slot = (streaks->latest + i) % NR_STREAKS;
+	const unsigned long reach = MAX_RUN_PAGES + MAX_GAP + 1;
+	struct streaks *streaks;
+
+	guard(preempt)();
+	streaks = this_cpu_ptr(&cpu_streaks);
+
+	for (int slot = 0; slot < NR_STREAKS; slot++) {
 		struct streak *streak = streaks->slots + slot;
 
-		if (gap_before(streak, page) <= MAX_GAP && streak->pid == current->pid) {
-			streaks->latest = slot;
-			return streak;
+		if (page - streak->page + reach <= 2 * reach && streak->pid == current->pid &&
+		    gap_before(streak, page) <= MAX_GAP) {
+			*copy = *streak;
+			return slot;
 		}
 	}
 
 	streaks->latest = streaks->oldest++ % NR_STREAKS;
 	streaks->slots[streaks->latest] = (struct streak) { .pid = current->pid, .page = page };
-	return NULL;
+	return -1;
+}
+
+static void store_streak(int slot, const struct streak *copy)
+{
+	struct streaks *streaks;
+
+	guard(preempt)();
+	streaks = this_cpu_ptr(&cpu_streaks);
+	streaks->slots[slot] = *copy;
+	streaks->latest = slot;
+}
+
+/* Most streaks end before they earn anything, so those must cost little. */
+static bool lengthen_short_streak(unsigned long page)
+{
+	struct streaks *streaks;
+	struct streak *streak;
+
+	guard(preempt)();
+	streaks = this_cpu_ptr(&cpu_streaks);
+	streak = streaks->slots + streaks->latest;
+	if (page != streak->page + streak->step || !streak->step || streak->nr_ahead ||
+	    streak->credit >= BATCH_MIN_PAGES * WRITTEN_FOR_ONE || streak->pid != current->pid)
+		return false;
+
+	streak->page = page;
+	streak->credit++;
+	return true;
 }
 
 /* The pages next to @addr, in that direction, that are in its page table and its VMA. */
@@ -275,27 +310,29 @@ static void spend_credit(struct vm_fault *vmf, struct streak *streak)
 				      max(streak->nr_ahead / 2, SLOW_RUN_PAGES) * price);
 }
 
-/* This may sleep and move, so it works on a copy. */
-static noinline void continue_streak(struct vm_fault *vmf, struct streak *streak,
-				     unsigned int slot)
+/* This may sleep and move, so it works on a copy of the streak. */
+static noinline void continue_streak(struct vm_fault *vmf, unsigned long page)
 {
-	unsigned long page = vmf->address >> PAGE_SHIFT;
+	struct streak streak __uninitialized;
+	int slot = find_streak(page, &streak);
 
-	if (page == streak->page + streak->step)
-		streak->credit++;
+	if (slot < 0)
+		return;
+
+	streak.step = page > streak.page ? 1 : -1;
+	if (page == streak.page + streak.step)
+		streak.credit++;
 	else
-		settle_credit(vmf, streak, gap_before(streak, page));
+		settle_credit(vmf, &streak, gap_before(&streak, page));
 
-	streak->page = page;
-	streak->nr_ahead = 0;
-	streak->watched = 0;
+	streak.page = page;
+	streak.nr_ahead = 0;
+	streak.watched = 0;
 
 	/* It is for the fault itself to choose between a page table and a huge page. */
 	if (!pmd_none(pmdp_get_lockless(vmf->pmd)))
-		spend_credit(vmf, streak);
-
-	guard(preempt)();
-	this_cpu_ptr(&cpu_streaks)->slots[slot] = *streak;
+		spend_credit(vmf, &streak);
+	store_streak(slot, &streak);
 }
 
 /**
@@ -307,31 +344,7 @@ static noinline void continue_streak(struct vm_fault *vmf, struct streak *streak
 void fault_ahead(struct vm_fault *vmf)
 {
 	unsigned long page = vmf->address >> PAGE_SHIFT;
-	struct streak copy __uninitialized;
-	unsigned int slot;
 
-	if (!fault_is_own_write(vmf))
-		return;
-
-	scoped_guard(preempt) {
-		struct streaks *streaks = this_cpu_ptr(&cpu_streaks);
-		struct streak *streak = find_streak(streaks, page);
-
-		if (!streak)
-			return;
-
-		/* Most streaks end before they earn anything, so those must cost little. */
-		streak->step = page > streak->page ? 1 : -1;
-		if (page == streak->page + streak->step &&
-		    streak->credit < BATCH_MIN_PAGES * WRITTEN_FOR_ONE) {
-			streak->page = page;
-			streak->credit++;
-			return;
-		}
-
-		copy = *streak;
-		slot = streaks->latest;
-	}
-
-	continue_streak(vmf, &copy, slot);
+	if (fault_is_own_write(vmf) && !lengthen_short_streak(page))
+		continue_streak(vmf, page);
 }

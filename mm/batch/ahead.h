@@ -20,17 +20,22 @@ static __always_inline bool faulting_ahead(void)
 /* A hint, which spares most other faults a call. @vmf->pte is mapped. */
 static __always_inline bool fault_may_be_in_streak(struct vm_fault *vmf)
 {
-	unsigned int index = pte_index(vmf->address);
+	unsigned int index = pte_index(vmf->address), behind;
 	bool upwards;
 
 	if (!faulting_ahead())
 		return false;
-	if (index < STREAK_SEEN_AFTER || index >= PTRS_PER_PTE - STREAK_SEEN_AFTER)
+
+	/* A streak may be entering the table. Its first fault there cannot run ahead. */
+	if (index <= 1 || index >= PTRS_PER_PTE - 2)
 		return true;
 
 	upwards = entry_is_writable(vmf->pte - 1);
-	return upwards != entry_is_writable(vmf->pte + 1) &&
-	       entry_is_writable(vmf->pte + (upwards ? -STREAK_SEEN_AFTER : STREAK_SEEN_AFTER));
+	if (upwards == entry_is_writable(vmf->pte + 1))
+		return false;
+
+	behind = upwards ? index - STREAK_SEEN_AFTER : index + STREAK_SEEN_AFTER;
+	return behind < PTRS_PER_PTE && entry_is_writable(vmf->pte - index + behind);
 }
 
 void fault_ahead(struct vm_fault *vmf);

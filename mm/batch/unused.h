@@ -8,7 +8,7 @@
 #include "alloc.h"
 
 /* A longer run would leave the CPU's own cache before it is written. */
-#define MAX_RUN_PAGES	PHYS_PFN(SZ_512K)
+#define MAX_RUN_PAGES	PHYS_PFN(SZ_1M)
 
 struct watched_run;
 
