@@ -227,7 +227,10 @@ static void settle_credit(struct vm_fault *vmf, struct streak *streak, unsigned 
 	gap = umin(gap, room_beyond(vma, vmf->address, -streak->step));
 	nr += find_unwritten(vma->vm_mm, start_beyond(vmf->address, -streak->step, gap), gap,
 			     unwritten);
-	streak->credit = max(streak->credit - (long)(nr * price), 0L);
+
+	/* With more, a long streak would be slow to notice that its use has become sparse. */
+	streak->credit = clamp(streak->credit - (long)(nr * price), 0L,
+			       (long)(2 * MAX_RUN_PAGES * price));
 }
 
 /* How many of the @nr entries next to the fault's are like the first. They may be empty. */
