@@ -56,9 +56,6 @@ REASONS = [
            SWITCHED_OFF, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
-    Reason("A few mlocked pages are freed at once. Stock leaves that to a later call: "
-           "up to 20% of the instructions, and 4 lock holds.",
-           [PATCHED, OFF, REFUSED], "mlocked, 64 KiB", {INSTRUCTIONS: (0.2, 0), HOLDS: (0, 4)}),
 ]
 
 SMALL, LARGE = (1 / 16, 2), 128
@@ -112,7 +109,8 @@ GROUPS = [
     Group("page faults", [
         *sized([Case("write"), Case("write", "memfd"), Case("write-shared"), Case("write-reused")],
                *SMALL),
-        *sized([case for case in groups.WRITES if case.memory in ("4k", "memfd")], 16),
+        *(replace(case, mib=16 * (16 if case.operation == "write-sparse" else 1))
+          for case in groups.WRITES if case.memory in ("4k", "memfd")),
     ], groups.TMPFS, 2048, STEADY),
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),

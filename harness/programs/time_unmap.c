@@ -18,11 +18,21 @@ static void map_and_populate(void)
 	populate();
 }
 
+/* A stock kernel frees the last few mlocked pages only when it next empties this CPU's batches. */
+static void drain_batches(void)
+{
+	advise((char *)((uintptr_t)&size & -PAGE), PAGE, MADV_COLD);
+}
+
 static void do_munmap(void)
 {
+	bool locked = memory_is("mlocked");
+
 	map_and_populate();
 	start();
 	unmap();
+	if (locked)
+		drain_batches();
 	stop();
 }
 
