@@ -68,7 +68,7 @@ COUNTED = {
     # How many empty entries the first case walks depends on its address.
     "work": Group("Giving memory back", [
         Case("munmap", "one-page", 1 << 20, repeats=3, name="munmap of 1 TiB with one page"),
-        *FOUR_K[:4], Case("munmap", "interleaved"), Case("munmap", mib=10240), *FOUR_K[4:],
+        *FOUR_K[:4], Case("munmap", "interleaved"), Case("munmap", mib=4096), *FOUR_K[4:],
         *(Case(operation, mib=mib, repeats=9)
           for operation in ("dontneed", "munmap") for mib in (0.25, 4)),
         # After the small pages above, the first of these costs stock a fifth more than the rest.
@@ -77,7 +77,7 @@ COUNTED = {
         Case("exit", "memfd"), Case("exit", "memfd", folio_kib=16),
         Case("exit", "many-vmas", 1000), Case("munmap", "mlocked"), Case("dontneed"),
         *(Case("munmap", file) for file in FILES),
-    ], mib=11 * 1024, cmdline="norandmaps", far_mib=1024),
+    ], mib=5 * 1024, cmdline="norandmaps", far_mib=1024),
     "small": Group("Taking a little memory", [
         Case("small-map", repeats=9, name="populating and unmapping 64 KiB", operations=200),
         Case("small-pin", mib=16, repeats=9, name="pinning 64 KiB", operations=200),
