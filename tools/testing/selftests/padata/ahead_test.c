@@ -22,9 +22,9 @@
 #define NR_PAGES	8192L
 #define SIZE		(NR_PAGES * PAGE)
 
-/* Long enough to get pages ahead, and too short to get them on a machine with several nodes. */
+/* Long enough to get pages ahead, unless those might belong on another node. */
 #define SHORT_RUN	300
-/* Long enough for that too. */
+/* Long enough even then. */
 #define LONG_RUN	1200
 
 #define PM_SOFT_DIRTY	0x0080000000000000ULL
@@ -402,15 +402,16 @@ TEST_F_TIMEOUT(writes, leave_every_block_of_a_tmpfs, TIMEOUT)
 	EXPECT_EQ(fallocate(create_file("rest", 0), 0, 0, (fs.f_bfree - nr) * PAGE), 0);
 }
 
-static void *sweep_every_other_slice(void *first)
+#define NR_SLICES	12
+
+static void *sweep_every_other_slice(void *mem)
 {
-	for (char *slice = first; slice < (char *)first + 6 * LONG_RUN * PAGE;
-	     slice += 2 * LONG_RUN * PAGE)
-		sweep(slice, 0, LONG_RUN, 1);
+	for (long i = 0; i < NR_SLICES; i++)
+		sweep(mem, 2 * i * SHORT_RUN, SHORT_RUN, 1);
 	return NULL;
 }
 
-/* The later thread finds nothing of its slices placed yet, or hardly anything. */
+/* The slices between are for a thread on another node, which must get to place them. */
 TEST_F_TIMEOUT(writes, by_threads_keep_their_placement, TIMEOUT)
 {
 	pthread_t thread;
@@ -421,7 +422,7 @@ TEST_F_TIMEOUT(writes, by_threads_keep_their_placement, TIMEOUT)
 
 	ASSERT_EQ(pthread_create(&thread, NULL, sweep_every_other_slice, self->mem), 0);
 	ASSERT_EQ(pthread_join(thread, NULL), 0);
-	EXPECT_LE(pages_in(self->mem), 3 * (LONG_RUN + LONG_RUN / 100));
+	EXPECT_LE(pages_in(self->mem), NR_SLICES * (SHORT_RUN + SHORT_RUN / 100));
 }
 
 FIXTURE(forked)
