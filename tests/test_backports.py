@@ -56,8 +56,10 @@ def test_a_tarball_names_its_base(monkeypatch, name):
 
 
 def test_every_twin_is_guarded_on_every_base():
+    newest = {row[0] for row in twins.rows(bases.NEWEST)}
     for base in bases.OLDER:
-        assert {row[0] for row in twins.rows(base)} == {row[0] for row in twins.rows(bases.NEWEST)}
+        options = fit.requirements(backports.load(base))
+        assert {row[0] for row in twins.rows(base)} == newest & set(options)
 
 
 @pytest.mark.parametrize("typed", ["6.12", " 6.12 ", "v6.12", "6.12.y", OLDEST.version])

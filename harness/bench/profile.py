@@ -70,7 +70,8 @@ def parse(printed: str, symbols: Symbols) -> list[Profile]:
         return [[*map(int, line.split())] for line in re.findall(rf"^{kind} (.*)", text, re.M)]
 
     known = {name: {lock for lock, caller, locker, *_ in rows(printed, "hold")
-                    if symbols.function(caller) in takers and "irq" in symbols.function(locker)}
+                    if symbols.function(caller) in takers
+                    and re.search("irq|trylock", symbols.function(locker))}
              for name, takers in LOCK_TAKERS.items()}
     handlers = {symbols.address(name) for name in IPI_HANDLERS}
 

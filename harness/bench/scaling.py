@@ -16,6 +16,8 @@ def locks(runs: int) -> str:
         step(f"Profiling {case} on the {which} kernel")
         counted = profile.run(Group("", [case], "", 3072).boot(which, 1))
         held = [holds.instructions for holds in counted.locks.values()]
+        if not all(held[:3 if case.memory == "memfd" else 2]):
+            raise Failure(f"the profiler has missed a lock in {case}; see LOCK_TAKERS")
         return [f"{case.memory}, {which}",
                 *(figure(count / case.units) for count in (counted.instructions, *held)),
                 f"{max(holds.longest for holds in counted.locks.values()):,}",
