@@ -217,7 +217,7 @@ static bool take_back_folio(struct watched_run *run, struct folio *folio)
 	};
 
 	/* The address of the mapping may by now be that of another file. */
-	if (!may_be_of_run(run, folio) || folio_test_large(folio) || !folio_test_lru(folio) ||
+	if (!may_be_of_run(run, folio) || folio_test_large(folio) ||
 	    !folio_test_swapbacked(folio) || folio_test_swapcache(folio) ||
 	    !folio_test_uptodate(folio) || folio_test_dirty(folio))
 		return false;
@@ -248,7 +248,8 @@ static unsigned long take_back_run(struct watched_run *run)
 		if (!folio || !may_be_of_run(run, folio) || !folio_try_get(folio))
 			continue;
 
-		if (page_folio(page) == folio && folio_trylock(folio)) {
+		/* Until a new folio is on the LRU, its flags are set with plain stores. */
+		if (page_folio(page) == folio && folio_test_lru(folio) && folio_trylock(folio)) {
 			nr += take_back_folio(run, folio);
 			folio_unlock(folio);
 		}
