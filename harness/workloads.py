@@ -28,6 +28,11 @@ IMAGE = BUILD / f"workloads/{NAME}"
 MACHINE = [guest.Node(cpus=2, mib=6144)]
 
 
+def is_counted() -> bool:
+    """An emulator's clock counts instructions, which hardly vary."""
+    return guest.accel() == "tcg"
+
+
 def boot(name: str, built: Path, drive: str, steps: list[str], timed: bool = False) -> str:
     job = f"""
         mkdir /mnt
@@ -40,7 +45,7 @@ def boot(name: str, built: Path, drive: str, steps: list[str], timed: bool = Fal
     return guest.run(guest.Boot(
         f"workloads-{name}", built, MACHINE, job, "quiet", [SCRIPT],
         qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800,
-        icount=timed and guest.accel() == "tcg")).output
+        icount=timed and is_counted(), backed=timed and not is_counted())).output
 
 
 def file_option(path: Path) -> str:
@@ -65,9 +70,7 @@ def results(word: str, text: str) -> list[tuple[str, int]]:
 
 def main() -> None:
     names = selected(list(PACKAGES))
-    # An emulator's clock counts instructions, which hardly vary.
-    counted = guest.accel() == "tcg"
-    runs = positive_option("RUNS", default=2 if counted else 5, limit=1000)
+    runs = positive_option("RUNS", default=2 if is_counted() else 5, limit=1000)
     built = {which: kernel.build("bench", which != PATCHED) for which in (STOCK, PATCHED, CONTROL)}
     if not IMAGE.exists():
         make_image()
@@ -84,7 +87,7 @@ def main() -> None:
             for name, kib in results("held", text):
                 peaks[name][which].append(kib / 1024)
 
-    unit = "million instructions" if counted else "ms"
+    unit = "million instructions" if is_counted() else "ms"
     publish("workloads", table(
         f"Median {unit} of {runs} boots with 2 CPUs and 6 GiB, and the gain over stock",
         ["Case", STOCK, PATCHED, "Gain", "Control", "Peak MiB in the two"],

@@ -101,7 +101,7 @@ COUNTED = {
         SMALL_FORK, *FORKS, Case("child-exit", "scattered"), Case("second-fork"),
         Case("fork", "thp"), Case("fork", "thp", folio_kib=64),
     ], ""),
-    "faults": Group("Writing page by page, with zeroing or copying as 512", [
+    "faults": Group("Writing page by page, with its zeroing or copying", [
         Case("write", "thp", 128, folio_kib=64), *WRITES], TMPFS),
 }
 
