@@ -14,7 +14,7 @@ CONFIGS = ROOT / "harness/configs"
 FRAGMENTS = {
     "bench": ["guest", "x86_64", "devices", "pcrypt", "servers", "pins"],
     "debug": ["guest", "x86_64", "devices", "stress", "debug", "resctrl", "pins", "vdpa",
-              "accounts", "limits"],
+              "accounts", "limits", "files"],
     "races": ["guest", "x86_64", "devices", "stress", "races"],
     "rt": ["guest", "x86_64", "devices", "stress", "races", "rt"],
     "debug-arm64": ["guest", "arm64", "stress", "debug", "limits"],
