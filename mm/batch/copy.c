@@ -106,7 +106,7 @@ unsigned int copy_range_ahead(struct fault_range *range)
 		return 0;
 
 	old = kmalloc_objs(*old, range->nr, GFP_NOWAIT);
-	new = old ? alloc_anon_folios(range, 0) : NULL;
+	new = old ? alloc_range_folios(range, __GFP_SKIP_ZERO) : NULL;
 	if (!new)
 		return 0;
 

@@ -19,13 +19,7 @@
 #include "fault.h"
 #include "shmem.h"
 
-/*
- * A single read fault on a file also maps what is cached in an aligned window of this
- * size. So a batch leaves one such fault in a window that it fills only in part.
- */
-#define FAULT_AROUND_SIZE	SZ_64K
-
-static unsigned int count_empty(pte_t *ptes, unsigned int nr)
+unsigned int count_empty(pte_t *ptes, unsigned int nr)
 {
 	unsigned int i = 0;
 
@@ -40,8 +34,7 @@ static gfp_t range_gfp(struct fault_range *range, gfp_t gfp)
 	return range->ahead ? (gfp & ~__GFP_RECLAIM) | __GFP_NOMEMALLOC : gfp;
 }
 
-/* @zero is __GFP_ZERO, or 0 if the caller will fill the folios. */
-struct new_folios *alloc_anon_folios(struct fault_range *range, gfp_t zero)
+static struct new_folios *alloc_anon_folios(struct fault_range *range, gfp_t zero)
 {
 	struct vm_area_struct *vma = range->vma;
 	struct mempolicy *policy;
@@ -50,7 +43,7 @@ struct new_folios *alloc_anon_folios(struct fault_range *range, gfp_t zero)
 
 	/* A read maps the zero page. */
 	if (!(range->flags & FOLL_WRITE) ||
-	    (IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE) &&
+	    (IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE) && !range->given &&
 	     thp_vma_allowable_orders(vma, vma->vm_flags, TVA_PAGEFAULT,
 				      BIT(PMD_ORDER) - 1)))
 		return NULL;
@@ -98,23 +91,17 @@ static void add_anon_rmaps(struct fault_range *range, struct new_folios *new)
 	add_mm_counter(range->vma->vm_mm, MM_ANONPAGES, new->nr);
 }
 
-static bool is_batched_shmem(struct vm_area_struct *vma)
-{
-	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
-}
-
 /* If not, the pages are only to be writable. */
 static bool is_written(struct fault_range *range)
 {
 	return range->flags & FOLL_WRITE && !range->ahead;
 }
 
-static struct new_folios *alloc_shmem(struct fault_range *range)
+static struct new_folios *alloc_shmem(struct fault_range *range, gfp_t zero)
 {
 	struct inode *inode = file_inode(range->vma->vm_file);
 	pgoff_t index = linear_page_index(range->vma, range->addr);
 	pgoff_t end = min(index + range->nr, inode_size_in_pages(inode));
-	unsigned long dirty = is_written(range) ? BIT(PG_dirty) : 0;
 
 	/* Faults wait for a hole that is being punched, or it might never be done. */
 	if (READ_ONCE(inode->i_private))
@@ -128,9 +115,19 @@ static struct new_folios *alloc_shmem(struct fault_range *range)
 	    !IS_ALIGNED(range->addr + (end - index) * PAGE_SIZE, FAULT_AROUND_SIZE))
 		end--;
 
-	return shmem_add_new_folios(inode, index, end - index, range->vma->vm_mm,
-				    range_gfp(range, mapping_gfp_mask(inode->i_mapping)),
-				    BIT(PG_uptodate) | dirty);
+	return shmem_alloc_new_folios(inode, index, end - index, range->vma->vm_mm,
+				      range_gfp(range, mapping_gfp_mask(inode->i_mapping) | zero));
+}
+
+static bool is_shmem_range(struct fault_range *range)
+{
+	return IS_ENABLED(CONFIG_BATCHED_SHMEM_ALLOC) && !vma_is_anonymous(range->vma);
+}
+
+/* @zero is __GFP_ZERO, or __GFP_SKIP_ZERO if the caller will fill the folios. */
+struct new_folios *alloc_range_folios(struct fault_range *range, gfp_t zero)
+{
+	return is_shmem_range(range) ? alloc_shmem(range, zero) : alloc_anon_folios(range, zero);
 }
 
 /* As in __do_fault(). Memory that fails from now on waits for the lock of its folio. */
@@ -151,16 +148,6 @@ static void add_shmem_rmaps(struct fault_range *range, struct new_folios *new)
 	add_mm_counter(range->vma->vm_mm, MM_SHMEMPAGES, new->nr);
 }
 
-static void finish_shmem(struct fault_range *range, struct new_folios *new, unsigned int nr_added)
-{
-	shmem_remove_unused(file_inode(range->vma->vm_file), new, nr_added);
-	for (unsigned int i = 0; i < new->nr; i++)
-		folio_unlock(new->folios[i]);
-
-	if (new->nr && is_written(range))
-		file_update_time(range->vma->vm_file);
-}
-
 /* The reference of each folio becomes that of its entry. */
 static void set_new_ptes(struct fault_range *range, struct new_folios *new, pte_t *ptes)
 {
@@ -172,7 +159,7 @@ static void set_new_ptes(struct fault_range *range, struct new_folios *new, pte_
 		entry = pte_mkwrite(pte_mkdirty(entry), vma);
 	else if (range->ahead)
 		entry = pte_mkold(pte_mkclean(pte_mkwrite(entry, vma)));
-	prot = pte_pgprot(entry);
+	prot = range->given ? range->given_prot : pte_pgprot(entry);
 
 	for (unsigned int i = 0; i < new->nr; i++) {
 		unsigned long addr = range->addr + i * PAGE_SIZE;
@@ -211,7 +198,8 @@ void set_new_folios(struct fault_range *range, struct new_folios *new, pte_t *pt
 		add_shmem_rmaps(range, new);
 
 	/* Within a real fault, the LRU already knows that it is one. */
-	new_folios_add_lru(new, range->ahead ? NULL : range->vma, range->flags & FOLL_TOUCH);
+	new_folios_add_lru(new, range->ahead || range->given ? NULL : range->vma,
+			   range->flags & FOLL_TOUCH);
 	set_new_ptes(range, new, ptes);
 	if (range->pages)
 		grab_new_folios(range, new);
@@ -237,12 +225,41 @@ static void map_new_folios(struct fault_range *range, struct new_folios *new)
 		pte_unmap_unlock(ptes, ptl);
 }
 
+static void map_shmem(struct fault_range *range, struct new_folios *new)
+{
+	struct vm_area_struct *vma = range->vma;
+	unsigned long dirty = is_written(range) ? BIT(PG_dirty) : 0;
+	struct inode *inode = file_inode(vma->vm_file);
+	unsigned int nr_added;
+
+	shmem_add_new_folios(inode, linear_page_index(vma, range->addr), new, vma->vm_mm,
+			     BIT(PG_uptodate) | dirty, false);
+	nr_added = new->nr;
+	map_new_folios(range, new);
+
+	shmem_remove_unused(inode, new, nr_added);
+	for (unsigned int i = 0; i < new->nr; i++)
+		folio_unlock(new->folios[i]);
+
+	if (new->nr && is_written(range))
+		file_update_time(vma->vm_file);
+}
+
+/* Charge and map folios that have their contents, and give up those that cannot be. */
+void map_range_folios(struct fault_range *range, struct new_folios *new)
+{
+	if (is_shmem_range(range))
+		map_shmem(range, new);
+	else
+		map_new_folios(range, new);
+}
+
 bool may_fault_in(struct fault_range *range)
 {
 	struct vm_area_struct *vma = range->vma;
 
 	return range->nr >= BATCH_MIN_PAGES && !(range->flags & (FOLL_NOFAULT | FOLL_DUMP)) &&
-	       !(vma->vm_flags & (VM_SPECIAL | VM_DROPPABLE | VM_SHADOW_STACK | VM_MTE)) &&
+	       !(vma->vm_flags & VM_NOT_BATCHED) &&
 	       (!(range->flags & FOLL_WRITE) || vma->vm_flags & VM_WRITE) &&
 	       !userfaultfd_armed(vma);
 }
@@ -255,25 +272,21 @@ bool may_fault_in(struct fault_range *range)
  */
 struct new_folios *fault_in_range(struct fault_range *range)
 {
-	bool shmem = IS_ENABLED(CONFIG_BATCHED_SHMEM_ALLOC) && !vma_is_anonymous(range->vma);
-	struct new_folios *new;
-	unsigned int nr;
+	struct new_folios *new = may_fault_in(range) ? alloc_range_folios(range, __GFP_ZERO) : NULL;
 
-	if (!may_fault_in(range))
-		return NULL;
-
-	new = shmem ? alloc_shmem(range) : alloc_anon_folios(range, __GFP_ZERO);
-	if (!new)
-		return NULL;
-
-	nr = new->nr;
-	map_new_folios(range, new);
-	if (shmem)
-		finish_shmem(range, new, nr);
+	if (new)
+		map_range_folios(range, new);
 	return new;
 }
 
-/* Each page counts as the fault that GUP would have made for it. */
+/* Count the faults that GUP would have made. */
+void count_faults(struct mm_struct *mm, unsigned int nr)
+{
+	count_vm_events(PGFAULT, nr);
+	count_memcg_events_mm(mm, PGFAULT, nr);
+	current->min_flt += nr;
+}
+
 static unsigned int populate_range(struct fault_range *range)
 {
 	struct new_folios *new = fault_in_range(range);
@@ -283,13 +296,11 @@ static unsigned int populate_range(struct fault_range *range)
 		return 0;
 
 	nr = new_folios_done(new, BATCH_POPULATED);
-	count_vm_events(PGFAULT, nr);
-	count_memcg_events_mm(range->vma->vm_mm, PGFAULT, nr);
-	current->min_flt += nr;
+	count_faults(range->vma->vm_mm, nr);
 	return nr;
 }
 
-/* follow_page_pte() for writable pages, which are neither shared nor to be copied. */
+/* follow_page_pte() for pages that need no fault. */
 static unsigned int follow_range(struct fault_range *range)
 {
 	struct vm_area_struct *vma = range->vma;
@@ -307,11 +318,12 @@ static unsigned int follow_range(struct fault_range *range)
 		struct folio *folio;
 		struct page *page;
 
-		if (!pte_present(pte) || pte_protnone(pte) || !pte_write(pte))
+		if (!pte_present(pte) || pte_protnone(pte))
 			break;
 
 		page = vm_normal_page(vma, range->addr + i * PAGE_SIZE, pte);
-		if (!page || is_zone_device_page(page))
+		if (!page || is_zone_device_page(page) ||
+		    (!pte_write(pte) && (write || gup_must_unshare(vma, range->flags, page))))
 			break;
 
 		folio = page_folio(page);
@@ -363,6 +375,13 @@ static bool would_fault_around(struct fault_range *range, pte_t *ptes)
 	return false;
 }
 
+/* Would a fault begin by mapping what is in the page cache? */
+static bool reads_from_cache(struct fault_range *range)
+{
+	return batching(MAP) && !(range->flags & FOLL_WRITE) && range->vma->vm_ops &&
+	       range->vma->vm_ops->map_pages == filemap_map_pages;
+}
+
 /**
  * gup_batch - do the next steps of __get_user_pages() together
  * @vma: A VMA that has passed its checks.
@@ -382,12 +401,13 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 		.vma = vma, .addr = addr, .flags = flags, .pages = pages,
 		.nr = min(nr_pages, PHYS_PFN(end - addr)),
 	};
-	unsigned int nr, nr_empty;
-	bool refused;
+	bool cached = reads_from_cache(&range), empty, refused;
+	bool fills = vma_is_anonymous(vma) || is_batched_shmem(vma);
+	unsigned int nr;
 	pte_t *ptes;
 
 	*not_before = vma->vm_end;
-	if (!batching(FAULT) || !(vma_is_anonymous(vma) || is_batched_shmem(vma)))
+	if (!batching(FAULT) || !(fills || cached))
 		return 0;
 
 	*not_before = addr + PAGE_SIZE;
@@ -399,17 +419,24 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 	if (!ptes)
 		return 0;
 
-	refused = pte_none(ptep_get_lockless(ptes)) &&
-		  (forgets_refusals(&range) ? !shmem_may_batch(vma, addr) :
-					      would_fault_around(&range, ptes));
-	nr_empty = refused ? 0 : count_empty(ptes, range.nr);
+	empty = pte_none(ptep_get_lockless(ptes));
+	refused = empty && (forgets_refusals(&range) ? !shmem_may_batch(vma, addr) :
+						       would_fault_around(&range, ptes));
+	nr = empty && fills && !refused ? count_empty(ptes, range.nr) : 0;
 	pte_unmap(ptes);
 	if (refused)
 		return 0;
 
-	range.nr = nr_empty ?: range.nr;
-	nr = nr_empty ? populate_range(&range) : follow_range(&range);
-	if (nr < BATCH_MIN_PAGES)
+	if (empty && cached) {
+		range.nr = map_cached_range(&range);
+		/* After a fault for a large folio, the rest of it can be followed. */
+		if (range.nr || !fills)
+			return range.nr ? follow_range(&range) : 0;
+	}
+
+	range.nr = empty ? nr : range.nr;
+	nr = empty ? populate_range(&range) : follow_range(&range);
+	if (nr < (cached && !empty ? 1 : BATCH_MIN_PAGES))
 		*not_before = end;
 	return nr;
 }

@@ -70,7 +70,7 @@ static void add_to_cache(struct address_space *mapping, pgoff_t index, struct ne
 	unsigned int nr = 0, nr_prepared = new->nr;
 	pgoff_t taken = index;
 
-	/* Each store is a release, so a lookup finds these and the zeroes. */
+	/* Each store is a release, so a lookup finds these and the contents. */
 	for (unsigned int i = 0; i < new->nr; i++) {
 		*flags_word(&new->folios[i]->page) |= flags | BIT(PG_locked) | BIT(PG_swapbacked);
 		new->folios[i]->mapping = mapping;
@@ -117,31 +117,39 @@ void shmem_remove_unused(struct inode *inode, struct new_folios *new, unsigned i
 	shmem_recalc_inode(inode, 0, 0);
 }
 
-/**
- * shmem_add_new_folios - add small folios at the start of a hole
- * @inode: The file.
- * @index: The first page.
- * @nr: How many are wanted, at most POPULATE_STEP_PAGES.
- * @mm: As for mem_cgroup_charge().
- * @gfp: The file's, or less.
- * @flags: Their page flags. With PG_uptodate they are zeroed, and kept within i_size.
- *
- * Return: NULL, or folios that are locked and not yet on the LRU. There may be none.
- */
-struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsigned int nr,
-					struct mm_struct *mm, gfp_t gfp, unsigned long flags)
+/* new_folios_alloc() for a hole at @index. @gfp is the file's, or less. */
+struct new_folios *shmem_alloc_new_folios(struct inode *inode, pgoff_t index, unsigned int nr,
+					  struct mm_struct *mm, gfp_t gfp)
 {
-	bool zeroed = flags & BIT(PG_uptodate);
 	struct mempolicy *policy;
 	struct new_folios *new;
 	pgoff_t ilx;
 
 	nr = umin(nr, headroom_share(shmem_room(inode)));
 	policy = shmem_range_policy(inode, index, &nr, &ilx);
-	new = new_folios_alloc(nr, zeroed ? gfp | __GFP_ZERO : gfp, policy, ilx, mm);
+	new = new_folios_alloc(nr, gfp, policy, ilx, mm);
 	mpol_cond_put(policy);
-	if (!new)
-		return NULL;
+	return new;
+}
+
+/**
+ * shmem_add_new_folios - add small folios at the start of a hole
+ * @inode: The file.
+ * @index: The first page.
+ * @new: The folios. Those that are not given up are left locked, and not yet on the LRU.
+ * @mm: As for mem_cgroup_charge().
+ * @flags: Their page flags.
+ * @may_grow: The inode is locked, so they need not be within i_size.
+ */
+void shmem_add_new_folios(struct inode *inode, pgoff_t index, struct new_folios *new,
+			  struct mm_struct *mm, unsigned long flags, bool may_grow)
+{
+	unsigned int nr;
+
+	/* Filling the folios may have taken long. */
+	new->nr = umin(new->nr, headroom_share(shmem_room(inode)));
+	if (!new->nr)
+		return;
 
 	add_to_cache(inode->i_mapping, index, new, mm, flags);
 
@@ -155,31 +163,36 @@ struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsi
 		 * A truncation may have passed before they were there. As for a single
 		 * folio, the XArray's lock and the inode's come before this read of the size.
 		 */
-		if (zeroed && index + nr > inode_size_in_pages(inode))
+		if (!may_grow && index + nr > inode_size_in_pages(inode))
 			new->nr = 0;
 	}
 
 	shmem_remove_unused(inode, new, nr);
-	return new;
 }
 
-/* Add up to @nr folios as fallocate() does or, if @zeroed, as a read does. Returns how many. */
-unsigned int shmem_populate_step(struct inode *inode, pgoff_t index, unsigned int nr, bool zeroed)
+/* new_folios_done() for folios that have been added and are not to be mapped. */
+unsigned int shmem_finish_new_folios(struct new_folios *new, enum vm_event_item counter)
 {
-	struct new_folios *new;
-
-	new = shmem_add_new_folios(inode, index, nr, NULL, mapping_gfp_mask(inode->i_mapping),
-				   BIT(zeroed ? PG_uptodate : PG_dirty));
-	if (!new)
-		return 0;
-
 	new_folios_add_lru(new, NULL, false);
 	for (unsigned int i = 0; i < new->nr; i++) {
 		folio_unlock(new->folios[i]);
 		folio_put(new->folios[i]);
 	}
 
-	return new_folios_done(new, BATCH_POPULATED);
+	return new_folios_done(new, counter);
+}
+
+/* Add up to @nr folios as fallocate() does or, if @zeroed, as a read does. Returns how many. */
+unsigned int shmem_populate_step(struct inode *inode, pgoff_t index, unsigned int nr, bool zeroed)
+{
+	gfp_t gfp = mapping_gfp_mask(inode->i_mapping) | (zeroed ? __GFP_ZERO : 0);
+	struct new_folios *new = shmem_alloc_new_folios(inode, index, nr, NULL, gfp);
+
+	if (!new)
+		return 0;
+
+	shmem_add_new_folios(inode, index, new, NULL, BIT(zeroed ? PG_uptodate : PG_dirty), !zeroed);
+	return shmem_finish_new_folios(new, BATCH_POPULATED);
 }
 
 /* Tell fallocate(), whose hole this was, that it has new folios from @start to @done. */

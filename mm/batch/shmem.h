@@ -37,8 +37,11 @@ struct mempolicy *shmem_range_policy(struct inode *inode, pgoff_t index, unsigne
 bool shmem_may_batch(struct vm_area_struct *vma, unsigned long addr);
 pgoff_t shmem_small_hole_end(struct inode *inode, struct vm_area_struct *vma, pgoff_t index,
 			     pgoff_t end);
-struct new_folios *shmem_add_new_folios(struct inode *inode, pgoff_t index, unsigned int nr,
-					struct mm_struct *mm, gfp_t gfp, unsigned long flags);
+struct new_folios *shmem_alloc_new_folios(struct inode *inode, pgoff_t index, unsigned int nr,
+					  struct mm_struct *mm, gfp_t gfp);
+void shmem_add_new_folios(struct inode *inode, pgoff_t index, struct new_folios *new,
+			  struct mm_struct *mm, unsigned long flags, bool may_grow);
+unsigned int shmem_finish_new_folios(struct new_folios *new, enum vm_event_item counter);
 void shmem_remove_unused(struct inode *inode, struct new_folios *new, unsigned int nr_added);
 unsigned int shmem_populate_step(struct inode *inode, pgoff_t index, unsigned int nr, bool zeroed);
 pgoff_t __shmem_populate_more(struct shmem_populate *pop, pgoff_t index);

@@ -7,15 +7,14 @@
  * leave any folio, as the truncation that follows is unchanged and sees to
  * whatever is left, swap and accounting included.
  */
+#include <linux/dax.h>
 #include <linux/pagemap.h>
+#include <linux/shmem_fs.h>
 #include <linux/swap.h>
 #include <trace/events/filemap.h>
 
 #include "release.h"
 #include "truncate.h"
-
-/* The small folios of one node of the XArray. */
-#define BATCH_SIZE	64
 
 /*
  * While it is locked, a folio stays at its index, and an unmapped one stays so.
@@ -59,7 +58,7 @@ static unsigned int lock_folios(struct address_space *mapping, pgoff_t *start, p
 			seen += folio_test_pmd_mappable(folio);
 		}
 
-		if (++seen >= BATCH_SIZE) {
+		if (++seen >= CACHE_BATCH_PAGES) {
 			*start = xas.xa_index + 1;
 			return nr;
 		}
@@ -84,6 +83,7 @@ static void erase_range(struct address_space *mapping, pgoff_t index, pgoff_t en
 		unsigned int order = __ffs(index | rounddown_pow_of_two(end - index));
 		XA_STATE_ORDER(xas, &mapping->i_pages, index, order);
 
+		mapping_set_update(&xas, mapping);
 		xas_store(&xas, NULL);
 		index += 1UL << order;
 	}
@@ -114,6 +114,7 @@ static void erase_folios(struct address_space *mapping, struct folio **folios, u
 static void unaccount_folios(struct folio **folios, unsigned int nr)
 {
 	for (unsigned int first = 0, i; first < nr; first = i) {
+		bool shmem = folio_test_swapbacked(folios[first]);
 		int nr_pages = 0, nr_huge = 0;
 
 		for (i = first; i < nr && folios_share_stats(folios[i], folios[first]); i++) {
@@ -124,9 +125,11 @@ static void unaccount_folios(struct folio **folios, unsigned int nr)
 		}
 
 		lruvec_stat_mod_folio(folios[first], NR_FILE_PAGES, -nr_pages);
-		lruvec_stat_mod_folio(folios[first], NR_SHMEM, -nr_pages);
+		if (shmem)
+			lruvec_stat_mod_folio(folios[first], NR_SHMEM, -nr_pages);
 		if (nr_huge)
-			lruvec_stat_mod_folio(folios[first], NR_SHMEM_THPS, -nr_huge);
+			lruvec_stat_mod_folio(folios[first], shmem ? NR_SHMEM_THPS : NR_FILE_THPS,
+					      -nr_huge);
 	}
 }
 
@@ -155,64 +158,92 @@ static void put_folios(struct folio **folios, unsigned int nr)
 }
 
 /*
- * Take the page cache's reference if it is the only one, as reclaim does. Nobody can lock
- * or map the folio after that, but a fault may still hold the lock of one that it has mapped.
+ * Take the page cache's references if they are the only ones, as reclaim does. Nobody can lock,
+ * dirty or map the folio after that, but a fault may still hold the lock of one that it has mapped.
  */
-static bool freeze_if_unused(struct folio *folio)
+static bool freeze_if_unused(struct folio *folio, unsigned long busy)
 {
-	if (!folio_ref_freeze(folio, 1))
+	int refs = folio_nr_pages(folio);
+
+	if (!folio_ref_freeze(folio, refs))
 		return false;
-	if (!folio_test_locked(folio))
+	if (!(flags_of(folio) & busy))
 		return true;
 
-	folio_ref_unfreeze(folio, 1);
+	folio_ref_unfreeze(folio, refs);
 	return false;
 }
 
-/* Freeze and erase the small folios from *@start on, for as long as nobody uses them. */
-static unsigned int erase_unused(struct address_space *mapping, pgoff_t *start, pgoff_t end,
-				 struct folio **folios)
+/* Find the folios that follow each other from @start on, in its node, and lie in the range. */
+static unsigned int find_neighbours(struct address_space *mapping, pgoff_t start, pgoff_t end,
+				    unsigned long busy, struct folio **folios)
 {
-	XA_STATE(xas, &mapping->i_pages, *start);
-	unsigned int nr = 0, nr_frozen = 0;
-	struct folio *folio;
+	pgoff_t last = min(end - 1, start | (CACHE_BATCH_PAGES - 1));
+	XA_STATE(xas, &mapping->i_pages, start);
+	struct folio *folio = xas_load(&xas);
+	unsigned int nr = 0;
 
 	/* These loads overlap, which they would not between locked instructions. */
-	for (folio = xas_load(&xas); folio && !xa_is_value(folio) && !folio_test_large(folio);
-	     folio = xas_next(&xas)) {
+	for (; folio && !xa_is_value(folio) && !(flags_of(folio) & busy); folio = xas_next(&xas)) {
+		if (folio_test_large(folio)) {
+			if (folio->index != xas.xa_index || folio_next_index(folio) > end)
+				break;
+			xas_advance(&xas, folio_next_index(folio) - 1);
+		}
+
 		folios[nr++] = folio;
-		if (*start + nr == end || (*start + nr) % BATCH_SIZE == 0)
+		if (xas.xa_index >= last)
 			break;
 	}
 
-	while (nr_frozen < nr && freeze_if_unused(folios[nr_frozen]))
-		nr_frozen++;
-
-	erase_range(mapping, *start, *start + nr_frozen);
-	*start += nr_frozen;
-	return nr_frozen;
+	return nr;
 }
 
-/*
- * This takes one locked instruction for a folio, where remove_locked() takes five. But it is
- * under the XArray's lock, so a thread that finds that taken had better go the other way.
- * Returns true if it has got to the end of a node.
+/**
+ * remove_unused_and_unlock - free the folios from an index on, for as long as nobody uses them
+ * @mapping: The file. The caller has taken the lock of its XArray, with interrupts off.
+ * @start: The index.
+ * @end: The index after the range.
+ * @busy: The page flags that a folio must not have. PG_locked is one.
+ * @folios: Room for CACHE_BATCH_PAGES.
+ *
+ * This takes one locked instruction for a folio, where locking it would take five.
+ *
+ * Return: The index that it has got to.
  */
-static bool remove_unused(struct address_space *mapping, pgoff_t *start, pgoff_t end,
-			  struct folio **folios)
+pgoff_t remove_unused_and_unlock(struct address_space *mapping, pgoff_t start, pgoff_t end,
+				 unsigned long busy, struct folio **folios)
 {
-	unsigned int nr;
+	unsigned int nr = 0, nr_found = find_neighbours(mapping, start, end, busy, folios);
 
-	if (!spin_trylock_irq(&mapping->i_pages.xa_lock))
-		return false;
-	nr = erase_unused(mapping, start, end, folios);
+	while (nr < nr_found && freeze_if_unused(folios[nr], busy))
+		nr++;
+
+	end = nr ? folio_next_index(folios[nr - 1]) : start;
+	erase_range(mapping, start, end);
 	xa_unlock_irq(&mapping->i_pages);
 
 	unaccount_folios(folios, nr);
 	for (unsigned int i = 0; i < nr; i++)
 		folios[i]->mapping = NULL;
 	release_dead_folios(folios, nr);
-	return nr && *start % BATCH_SIZE == 0;
+	return end;
+}
+
+/*
+ * A thread that finds the XArray's lock taken had better go the other way, and so had large
+ * folios, of which that takes more at once. Returns true if it has got to the end of a node.
+ */
+static bool remove_unused(struct address_space *mapping, pgoff_t *start, pgoff_t end,
+			  struct folio **folios)
+{
+	pgoff_t first = *start;
+
+	if (!spin_trylock_irq(&mapping->i_pages.xa_lock))
+		return false;
+
+	*start = remove_unused_and_unlock(mapping, first, end, BIT(PG_locked) | BIT(PG_head), folios);
+	return *start > first && *start % CACHE_BATCH_PAGES == 0;
 }
 
 static void remove_locked(struct address_space *mapping, pgoff_t *start, pgoff_t end,
@@ -227,16 +258,22 @@ static void remove_locked(struct address_space *mapping, pgoff_t *start, pgoff_t
 	}
 }
 
-void __shmem_truncate_batched(struct address_space *mapping, pgoff_t start, pgoff_t end)
+static unsigned long truncate_range(struct address_space *mapping, pgoff_t start, pgoff_t end)
 {
-	struct folio *folios[BATCH_SIZE];
-
-	/* As truncation would, if it still found folios. */
-	lru_add_drain();
+	struct folio *folios[CACHE_BATCH_PAGES];
 
 	while (start < end) {
 		if (!remove_unused(mapping, &start, end, folios) && start < end)
 			remove_locked(mapping, &start, end, folios);
 		cond_resched_tasks_rcu_qs();
 	}
+
+	return 0;
+}
+
+void __shmem_truncate_batched(struct address_space *mapping, pgoff_t start, pgoff_t end)
+{
+	/* As truncation would, if it still found folios. Helpers cannot do it for this CPU. */
+	lru_add_drain();
+	run_cache_pass(mapping, start, end, truncate_range);
 }

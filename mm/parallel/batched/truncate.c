@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Free the memory of a large shmem file on several CPUs.
+ * Free the page cache of a large file on several CPUs.
  *
  * Unmapping memfd, tmpfs or SysV memory frees nothing. Truncation does, when the
- * last reference to the file goes. Each chunk is the batched pass before it.
+ * last reference to the file goes. Each chunk is the batched pass before it,
+ * or that before the eviction of another file's pages.
  */
 #include <linux/hash.h>
 #include <linux/pagemap.h>
-#include <linux/swap.h>
 
 #include "../../batch/truncate.h"
 #include "../unmap/job.h"
@@ -15,17 +15,25 @@
 /* Batching saves as much on these as it costs to start helpers in vain. */
 #define MIN_PAGES	256
 
+struct cache_job {
+	struct address_space *mapping;
+	cache_pass_t *pass;
+	atomic_long_t count;
+};
+
 static int remove_chunk(unsigned long start, unsigned long end, void *arg)
 {
-	__shmem_truncate_batched(arg, start, end);
+	struct cache_job *cj = arg;
+
+	atomic_long_add(cj->pass(cj->mapping, start, end), &cj->count);
 	return 0;
 }
 
 static unsigned long skip_hole(unsigned long index, void *arg)
 {
-	struct address_space *mapping = arg;
+	struct cache_job *cj = arg;
 
-	return xa_find(&mapping->i_pages, &index, ULONG_MAX, XA_PRESENT) ? index : ULONG_MAX;
+	return xa_find(&cj->mapping->i_pages, &index, ULONG_MAX, XA_PRESENT) ? index : ULONG_MAX;
 }
 
 /* The file's size says nothing about a hole that is punched in it. */
@@ -51,10 +59,12 @@ static bool holds_enough(struct address_space *mapping, pgoff_t start, pgoff_t e
 
 static int sample_node(unsigned long index, void *arg)
 {
-	/* Were it always the first, interleaved memory would seem to be on one node. */
-	struct folio *folio = filemap_get_folio(arg, index + hash_long(index, 8));
+	struct cache_job *cj = arg;
+	struct folio *folio;
 	int nid;
 
+	/* Were it always the first, interleaved memory would seem to be on one node. */
+	folio = filemap_get_folio(cj->mapping, index + hash_long(index, 8));
 	if (IS_ERR(folio))
 		return NUMA_NO_NODE;
 
@@ -64,15 +74,17 @@ static int sample_node(unsigned long index, void *arg)
 }
 
 /* @end may be ULONG_MAX. */
-bool shmem_truncate_parallel(struct address_space *mapping, pgoff_t start, pgoff_t end)
+unsigned long run_cache_pass(struct address_space *mapping, pgoff_t start, pgoff_t end,
+			     cache_pass_t *pass)
 {
-	unsigned long nr_pages = shmem_pages_in(mapping, start, end);
+	unsigned long nr_pages = most_pages_in(mapping, start, end);
+	struct cache_job cj = { .mapping = mapping, .pass = pass };
 	struct padata_mt_job job = {
 		.kind		= "truncate",
 		.thread_fn	= remove_chunk,
 		.skip_fn	= skip_hole,
 		.node_fn	= sample_node,
-		.fn_arg		= mapping,
+		.fn_arg		= &cj,
 		.start		= start,
 		.size		= end - start,
 		/* No huge folio straddles two chunks. */
@@ -81,13 +93,10 @@ bool shmem_truncate_parallel(struct address_space *mapping, pgoff_t start, pgoff
 
 	if (!unmap_is_large(nr_pages) || !holds_enough(mapping, start, end) ||
 	    !unmap_job_init(&job, nr_pages, false))
-		return false;
-
-	/* Helpers cannot take the references that this CPU has parked. */
-	lru_add_drain();
+		return pass(mapping, start, end);
 
 	/* The size of the range says nothing about the work in it. */
 	job.max_chunk = clamp(nr_pages / job.max_threads / 4, 1, UNMAP_CHUNK_PAGES);
 	unmap_job_run(&job);
-	return true;
+	return atomic_long_read(&cj.count);
 }

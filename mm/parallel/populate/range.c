@@ -30,6 +30,12 @@
 #define SAMPLE_STEPS	32UL
 #define SAMPLE_PAGES	16
 
+/* Mapping a page that is cached is about an eighth of the work of zeroing one. */
+#define CACHED_DISCOUNT	8
+
+/* Helpers stop once so many page tables in a row have failed to get a huge page. */
+#define HUGE_FAILURES	2
+
 /**
  * struct populate - a job
  * @steps: Its units are addresses.
@@ -60,7 +66,7 @@ static unsigned long pages_that_fit(struct vm_area_struct *vma, unsigned long ad
 	struct mempolicy *policy;
 	unsigned long nr_pages;
 
-	if (vma_is_anonymous(vma))
+	if (vma_is_anonymous(vma) || vma_only_maps_cache(vma))
 		return ULONG_MAX;
 	if (!is_vm_hugetlb_page(vma))
 		return shmem_pages_that_fit(vma->vm_file->f_mapping->host, PHYS_PFN(step));
@@ -88,10 +94,12 @@ static bool shmem_faults_in_parallel(struct address_space *mapping)
 }
 
 /* Other faults start I/O, or call drivers, on the account of the task that makes them. */
-static bool vma_faults_in_parallel(struct vm_area_struct *vma)
+static bool vma_faults_in_parallel(struct vm_area_struct *vma, unsigned int gup_flags)
 {
 	if (userfaultfd_armed(vma))
 		return false;
+	if (vma_only_maps_cache(vma))
+		return vma_suits_helpers(vma) && !(gup_flags & (FOLL_WRITE | FOLL_LONGTERM));
 	if (is_vm_hugetlb_page(vma))
 		return true;
 
@@ -106,7 +114,8 @@ static unsigned long step_size(struct vm_area_struct *vma, unsigned long addr)
 
 	if (is_vm_hugetlb_page(vma))
 		return max(huge_page_size(hstate_vma(vma)), POPULATE_STEP_SIZE);
-	if (!IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE) || PMD_SIZE <= POPULATE_STEP_SIZE)
+	if (!IS_ENABLED(CONFIG_TRANSPARENT_HUGEPAGE) || PMD_SIZE <= POPULATE_STEP_SIZE ||
+	    vma_only_maps_cache(vma))
 		return POPULATE_STEP_SIZE;
 
 	if (vma_is_anonymous(vma))
@@ -172,6 +181,19 @@ static unsigned long sample_missing(struct vm_area_struct *vma, unsigned long st
 	return missing > 0 ? PHYS_PFN(end - start) * missing / PHYS_PFN(end - from) : 0;
 }
 
+/* The work in @nr pages of a cached file, if all are like the one at @addr. */
+static unsigned long cached_work(struct vm_area_struct *vma, unsigned long addr, unsigned long nr)
+{
+	struct address_space *mapping = vma->vm_file->f_mapping;
+	pgoff_t index = linear_page_index(vma, addr);
+	void *entry = xa_load(&mapping->i_pages, index);
+
+	/* What is huge may take just one entry. */
+	if (!entry || xa_is_value(entry) || xa_get_order(&mapping->i_pages, index) >= PMD_ORDER)
+		return 0;
+	return nr / CACHED_DISCOUNT;
+}
+
 /* An estimate of the faults to make. Walking what is there is not worth a helper. */
 static unsigned long estimate_work(struct populate *pop, struct vm_area_struct *vma,
 				   unsigned long start, unsigned long end)
@@ -179,8 +201,11 @@ static unsigned long estimate_work(struct populate *pop, struct vm_area_struct *
 	unsigned long nr = clamp((end - start) / pop->steps.size / SAMPLE_STEPS, 1, SAMPLE_STEPS);
 	unsigned long span = PFN_PHYS(PHYS_PFN(end - start) / nr), work = 0;
 
-	for (; nr; nr--, end -= span)
-		work += sample_missing(vma, end - span, end, pop->gup_flags);
+	for (; nr; nr--, end -= span) {
+		unsigned long missing = sample_missing(vma, end - span, end, pop->gup_flags);
+
+		work += vma_only_maps_cache(vma) ? cached_work(vma, end - PAGE_SIZE, missing) : missing;
+	}
 
 	return work;
 }
@@ -198,9 +223,10 @@ static bool is_poisoned(struct folio *folio)
 	return poisoned;
 }
 
-/* Is this part of a file within its size, and neither poisoned nor in swap? */
-static bool file_is_easy(struct address_space *mapping, pgoff_t first, pgoff_t last)
+/* Is this part of a file within its size, not poisoned, and not to be read from anywhere? */
+static bool file_is_easy(struct vm_area_struct *vma, pgoff_t first, pgoff_t last)
 {
+	struct address_space *mapping = vma->vm_file->f_mapping;
 	XA_STATE(xas, &mapping->i_pages, first);
 	struct folio *folio;
 
@@ -209,6 +235,10 @@ static bool file_is_easy(struct address_space *mapping, pgoff_t first, pgoff_t l
 	xas_for_each(&xas, folio, last)
 		if (!xas_retry(&xas, folio) && (xa_is_value(folio) || is_poisoned(folio)))
 			return false;
+
+	if (vma_only_maps_cache(vma) &&
+	    page_cache_next_miss(mapping, first, last - first + 1) <= last)
+		return false;
 
 	return last < inode_size_in_pages(mapping->host);
 }
@@ -222,8 +252,7 @@ static bool faults_are_easy(struct vm_area_struct *vma, unsigned long start, uns
 		if (missing_pages(vma, start, next, gup_flags) < 0)
 			return false;
 		if (!vma_is_anonymous(vma) &&
-		    !file_is_easy(vma->vm_file->f_mapping, linear_page_index(vma, start),
-				  linear_page_index(vma, next - 1)))
+		    !file_is_easy(vma, linear_page_index(vma, start), linear_page_index(vma, next - 1)))
 			return false;
 		cond_resched();
 	}
@@ -235,7 +264,7 @@ static bool faults_are_easy(struct vm_area_struct *vma, unsigned long start, uns
 bool populate_cannot_fail(struct vm_area_struct *vma, unsigned long start, unsigned long end,
 			  unsigned int gup_flags)
 {
-	return vma_faults_in_parallel(vma) &&
+	return vma_faults_in_parallel(vma, gup_flags) &&
 	       arch_vma_access_permitted(vma, gup_flags & FOLL_WRITE, false, false) &&
 	       pages_that_fit(vma, start, step_size(vma, start)) >= PHYS_PFN(end - start) &&
 	       faults_are_easy(vma, start, end, gup_flags);
@@ -252,6 +281,37 @@ static bool is_easy_below(struct populate *pop, struct vm_area_struct *vma, unsi
 	while (start < end && !try_cmpxchg(&pop->easy_end, &start, end))
 		;
 	return true;
+}
+
+/*
+ * A zone that fails to be compacted is left alone for a while. Threads that try at once
+ * defeat that, so the job stops if the huge pages before @addr have not come.
+ */
+static bool compacts_in_vain(struct vm_area_struct *vma, unsigned long addr)
+{
+#ifdef CONFIG_TRANSPARENT_HUGEPAGE
+	if (vma_only_maps_cache(vma) || is_vm_hugetlb_page(vma) ||
+	    !gfpflags_allow_blocking(vma_thp_gfp_mask(vma)) ||
+	    !thp_vma_allowable_order(vma, vma->vm_flags, TVA_PAGEFAULT, PMD_ORDER))
+		return false;
+
+	for (int nr = 0; nr < HUGE_FAILURES; nr++) {
+		pmd_t *pmd, entry;
+
+		addr -= PMD_SIZE;
+		if (!thp_vma_suitable_order(vma, addr, PMD_ORDER))
+			return false;
+
+		pmd = mm_find_pmd(vma->vm_mm, addr);
+		entry = pmd ? pmdp_get_lockless(pmd) : __pmd(0);
+		if (!pmd_present(entry) || pmd_trans_huge(entry))
+			return false;
+	}
+
+	return true;
+#else
+	return false;
+#endif
 }
 
 static bool fault_in(struct populate *pop, unsigned long start, unsigned long end)
@@ -275,7 +335,7 @@ static bool do_step(struct populate *pop, unsigned long start, unsigned long end
 	struct vm_area_struct *vma = vma_lookup(pop->steps.mm, start);
 
 	if (!vma || vma->vm_end < end || vma->vm_flags != pop->vm_flags ||
-	    !vma_faults_in_parallel(vma) || step_size(vma, start) > pop->steps.size)
+	    !vma_faults_in_parallel(vma, pop->gup_flags) || step_size(vma, start) > pop->steps.size)
 		return populate_give_up(&pop->steps, POPULATE_SERIAL_CHANGED);
 
 	if (!populate_step_may_run(&pop->steps, policy_at(vma, start)))
@@ -285,7 +345,7 @@ static bool do_step(struct populate *pop, unsigned long start, unsigned long end
 	if (pages_that_fit(vma, start, pop->steps.size) < PHYS_PFN(end - start))
 		return populate_give_up(&pop->steps, POPULATE_SERIAL_LIMIT);
 
-	if (!is_easy_below(pop, vma, end))
+	if (compacts_in_vain(vma, start) || !is_easy_below(pop, vma, end))
 		return populate_give_up(&pop->steps, POPULATE_SERIAL_FAULT);
 
 	/* A pin visits every page again, so do not walk what looks present. */
@@ -338,7 +398,7 @@ static enum vm_event_item begin_job(struct populate *pop, unsigned long start, u
 		return result;
 
 	/* The steps are remote accesses, to which protection keys do not apply. */
-	if (!vma || !vma_faults_in_parallel(vma) ||
+	if (!vma || !vma_faults_in_parallel(vma, pop->gup_flags) ||
 	    !arch_vma_access_permitted(vma, pop->gup_flags & FOLL_WRITE, false, false))
 		return POPULATE_SERIAL_MAPPING;
 

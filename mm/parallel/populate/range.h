@@ -7,6 +7,8 @@
 
 #include <linux/mm.h>
 #include <linux/mm_job.h>
+#include <linux/padata.h>
+#include <linux/shmem_fs.h>
 
 long __get_user_pages(struct mm_struct *mm, unsigned long start, unsigned long nr_pages,
 		      unsigned int gup_flags, struct page **pages, int *locked);
@@ -14,6 +16,20 @@ bool populate_cannot_fail(struct vm_area_struct *vma, unsigned long start, unsig
 			  unsigned int gup_flags);
 long __populate_parallel(struct mm_struct *mm, unsigned long start, unsigned long end,
 			 unsigned int gup_flags, int *locked);
+
+/* Is it of a file that helpers may map where it is cached, but must never read? */
+static inline bool vma_only_maps_cache(struct vm_area_struct *vma)
+{
+	return IS_ENABLED(CONFIG_PARALLEL_MAP_CACHED) && vma->vm_ops &&
+	       vma->vm_ops->map_pages == filemap_map_pages && !vma_is_shmem(vma);
+}
+
+/* If so, the file system must not be called, even if a page has just gone from the cache. */
+static inline bool fault_is_helpers(struct vm_fault *vmf)
+{
+	return vmf->flags & FAULT_FLAG_RETRY_NOWAIT && vma_only_maps_cache(vmf->vma) &&
+	       padata_mt_in_helper();
+}
 
 /*
  * Fault in a leading part of the range and return its number of pages, which
