@@ -27,8 +27,11 @@ CALLS = Group("Tracing", [replace(case, mib=MIB) for case in (
     *(Case("munmap", memory) for memory in ("4k", "thp", "mlocked", *groups.FILES)),
     Case("munmap", "thp", folio_kib=16), Case("munmap", mglru=False), Case("populate", mglru=False),
     *(Case("write", memory) for memory in ("4k", "sysv")), Case("write-shared"),
-    Case("write-reused"),
-)], groups.DRIVERS, 1024, qemu_args=guest.VFIO_MACHINE, far_mib=256, iproute2=True)
+    Case("write-reused"), Case("uffd-copy"), Case("uffd-copy", "memfd"),
+    Case("write-file", "memfd"), Case("read", "memfd"),
+    Case("populate-resident", "cached-file", setup=groups.EXT4),
+    Case("unlink", "cached-file"), Case("fadvise", "cached-file"),
+)], groups.TMPFS + groups.DRIVERS, 1024, qemu_args=guest.VFIO_MACHINE, far_mib=256, iproute2=True)
 
 
 def functions_at(vmlinux: Path, addresses: Iterable[int]) -> dict[int, list[str]]:

@@ -55,6 +55,15 @@ WRITES = [
         "write-reused-random", "write-shared-random", "write-random")),
 ]
 
+# These need EXT4.
+CONTENTS = [Case(operation, memory, 128) for operation, memories in (
+    ("uffd-copy", "4k memfd"), ("uffd-copy-whole", "4k"), ("uffd-copy-small", "4k"),
+    ("write-file", "memfd"), ("write-file-small", "memfd"), ("overwrite-file", "memfd"),
+    ("read", "memfd cached-file cached-large"),
+    ("populate-resident", "memfd cached-file cached-large"),
+    ("unlink", "cached-file cached-large"), ("fadvise", "cached-file cached-large"),
+    ("drop-caches", "cached-file")) for memory in memories.split()]
+
 DRIVERS = guest.VFIO + guest.SOFT_ROCE
 
 
@@ -103,6 +112,7 @@ COUNTED = {
     ], ""),
     "faults": Group("Writing page by page, with its zeroing or copying", [
         Case("write", "thp", 128, folio_kib=64), *WRITES], TMPFS),
+    "contents": Group("Copying pages in, mapping and evicting them", CONTENTS, TMPFS + EXT4),
 }
 
 TIMED = {

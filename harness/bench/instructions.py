@@ -31,6 +31,14 @@ ROWS = {
                "write-shared, 4k, 128 MiB": "Writing in order after a fork",
                "write-reused, 4k, 128 MiB": "Writing after the child's exit",
                "write-random, 4k, 128 MiB": "Writing at random"},
+    "contents": {"uffd-copy, 4k, 128 MiB": "`UFFDIO_COPY`, 4 MiB a call",
+                 "write-file, memfd, 128 MiB": "`write()` to a new memfd",
+                 "read, memfd, 128 MiB": "Reading a resident memfd through a mapping",
+                 "read, cached-file, 128 MiB": "The same of a cached file",
+                 "populate-resident, cached-file, 128 MiB": "Populating that for reading",
+                 "unlink, cached-file, 128 MiB": "Unlinking a cached file",
+                 "fadvise, cached-file, 128 MiB": "`POSIX_FADV_DONTNEED`",
+                 "drop-caches, cached-file, 128 MiB": "`vm.drop_caches`"},
 }
 
 # Of the factor that the newest base gains.
@@ -57,8 +65,9 @@ def measured(name: str, benchmark: Callable[[int], str]) -> str:
 
 def main_rows(benchmarks: Benchmarks) -> str:
     rows = []
+    built = {"faults": programs.faults_ahead(), "contents": programs.batches_files()}
     for name, titles in ROWS.items():
-        if name != "faults" or programs.faults_ahead():
+        if built.get(name, True):
             found = cells(measured(name, benchmarks[name]))
             rows += [[title, *found[case]] for case, title in titles.items()]
     return table("Instructions on 1 CPU, for each 4 KiB", ["Case", "stock", "patched", "Fewer"],

@@ -7,7 +7,7 @@ from .. import bases, guest, qemu
 from ..common import make, positive_option, selected, step
 from ..report import PAGE, TABLES
 from . import contention, deferred_init, groups, instructions, native, native_faults
-from . import placement, regressions, scaling, slope
+from . import native_files, placement, regressions, scaling, slope
 
 COUNTED: dict[str, Callable[[int], str]] = {
     "boot-work": deferred_init.instructions,
@@ -21,7 +21,8 @@ COUNTED: dict[str, Callable[[int], str]] = {
 COUNTED["instructions"] = lambda runs: instructions.main_rows(COUNTED)
 if bases.CURRENT != bases.NEWEST:
     COUNTED["gains"] = lambda runs: instructions.gains(COUNTED)
-NATIVE = {"native": native.compare, "native-faults": native_faults.compare}
+NATIVE = {"native": native.compare, "native-faults": native_faults.compare,
+          "native-files": native_files.compare}
 BENCHMARKS = (NATIVE if bases.CURRENT == bases.NEWEST else {}) | COUNTED | {
     "boot": deferred_init.times,
     "boot-special": deferred_init.special_cases,

@@ -112,6 +112,12 @@ GROUPS = [
         *(replace(case, mib=16 * (16 if case.operation == "write-sparse" else 1))
           for case in groups.WRITES if case.memory in ("4k", "memfd")),
     ], groups.TMPFS, 2048, STEADY),
+    Group("pages with contents", [
+        *sized(groups.CONTENTS[:-1], SMALL[0], LARGE // 4),
+        *sized([Case("uffd-copy-whole"), Case("populate-resident", "cached-file"),
+                Case("unlink", "cached-file"), Case("unlink", "dirty-file")], LARGE),
+        Case("write-file", "dirty-file", SMALL[1], repeats=5),
+    ], groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("as hosts are run", sized(groups.HOSTS, LARGE),
           groups.CGROUPS + groups.TMPFS + groups.EXT4, 2048, STEADY),
     Group("the per-CPU lists", [

@@ -39,9 +39,15 @@ def faults_ahead() -> bool:
     return "fault-ahead" not in bases.CURRENT.lacks and arch.current() == arch.X86_64
 
 
+def batches_files() -> bool:
+    """Whether it has that for filling, mapping and evicting the pages of files."""
+    return "file-runs" not in bases.CURRENT.lacks and arch.current() == arch.X86_64
+
+
 def selftest_names() -> list[str]:
     """Debian has no libuuid for cross-compilers, and pin_test needs it."""
-    lacking = {"pin_test": arch.current().cross, "ahead_test": not faults_ahead()}
+    lacking = {"pin_test": arch.current().cross, "ahead_test": not faults_ahead(),
+               **dict.fromkeys(["fill_test", "cache_test"], not batches_files())}
     return [path.stem for path in sorted((ROOT / SELFTESTS).glob("*_test.c"))
             if not lacking.get(path.stem)]
 
@@ -96,12 +102,12 @@ def iproute2() -> list[Path]:
 
 # In these lists, a file uses only those after it.
 def teardown() -> Path:
-    return pinning("teardown time_unmap time_populate time_fork time_faults time_hosts "
-                   "time_limits window neighbours memory vfio util", "pinners")
+    return pinning("teardown time_unmap time_populate time_fork time_faults time_files "
+                   "time_hosts time_limits window neighbours memory vfio util", "pinners")
 
 
 def worker() -> Path:
-    return pinning("worker race_populate race_fork race_ahead area users vfio util",
+    return pinning("worker race_populate race_fork race_ahead race_files area users vfio util",
                    "pinners gup_pinners", f"-I{tree.patched()}")
 
 

@@ -94,6 +94,32 @@ static void unlinked(void)
 	unlink(FILE_NAME);
 }
 
+/* Read a file that is all one hole into the page cache. Its folios are clean and bare. */
+static void cache_file(int advice)
+{
+	static char sink[MIB];
+	int fd;
+
+	unlink(FILE_NAME);
+	shared_file();
+	fd = open(FILE_NAME, O_RDONLY);
+	posix_fadvise(fd, 0, 0, advice);
+	while (read(fd, sink, sizeof(sink)) > 0)
+		;
+	close(fd);
+}
+
+/* Without readahead, the folios are small. */
+static void cached_file(void)
+{
+	cache_file(POSIX_FADV_RANDOM);
+}
+
+static void cached_large(void)
+{
+	cache_file(POSIX_FADV_SEQUENTIAL);
+}
+
 static void shared_anon(void)
 {
 	map_at(mem, size, MAP_SHARED | MAP_ANONYMOUS, -1);
@@ -227,6 +253,8 @@ static const struct kind {
 	{ "shared-anon", shared_anon, write_all },
 	{ "sysv", sysv, write_all },
 	{ "clean-file", shared_file, read_all },
+	{ "cached-file", cached_file, read_all },
+	{ "cached-large", cached_large, read_all },
 	{ "dirty-file", shared_file, write_all },
 	{ "copied-file", private_file, write_all },
 	{ "half-copied", private_file, write_every_other },

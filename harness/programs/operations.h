@@ -12,6 +12,7 @@ struct operation {
 
 /* Each ends with an entry that has no name. */
 extern const struct operation unmap_operations[], populate_operations[], fork_operations[],
-			      fault_operations[], host_operations[], limit_operations[];
+			      fault_operations[], file_operations[], host_operations[],
+			      limit_operations[];
 
 #endif

@@ -38,8 +38,8 @@ static const char * const survey_cases[][3] = {
 };
 
 static const struct operation * const tables[] = {
-	unmap_operations, populate_operations, fork_operations, fault_operations, host_operations,
-	limit_operations,
+	unmap_operations, populate_operations, fork_operations, fault_operations, file_operations,
+	host_operations, limit_operations,
 };
 
 static const struct operation *find_operation(const char *name)
@@ -206,7 +206,7 @@ static int usage(FILE *to)
 	      "The kinds of file leave " FILE_NAME " in the current directory.\n"
 	      "Pinning for VFIO needs a PCI address in PADATA_TEST_VFIO, and uses iommufd if\n"
 	      "IOMMUFD is set. For RDMA it needs a Soft-RoCE device.\n"
-	      "With BY_READV=1, the kernel makes the writes, in readv().\n"
+	      "With BY_READV=1, the kernel makes the writes in readv(), and the reads in writev().\n"
 	      "BUSY=n keeps that many CPUs busy meanwhile.\n", to);
 	return to == stdout ? 0 : 2;
 }

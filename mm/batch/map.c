@@ -11,6 +11,9 @@
 #include "fault.h"
 #include "map.h"
 
+/* Far below the count at which a fault may be refused one more reference. */
+#define MAX_REFS	(1 << 20)
+
 static __always_inline bool is_small_and_ready(struct folio *folio)
 {
 	const unsigned long unwanted = BIT(PG_head) | BIT(PG_readahead) | __PG_HWPOISON;
@@ -28,7 +31,7 @@ static __always_inline struct folio *lock_if_ready(void __rcu **slot, struct add
 		return NULL;
 
 	/* Until the slot has been read again, the folio may be anybody's. */
-	if (folio == rcu_access_pointer(*slot) && !folio_ref_count_over_limit(folio) &&
+	if (folio == rcu_access_pointer(*slot) && folio_ref_count(folio) < MAX_REFS &&
 	    folio_trylock(folio)) {
 		/* A read need not hold the lock until it is done, so this orders the contents. */
 		if (is_small_and_ready(folio) && folio_test_uptodate(folio) &&
@@ -77,8 +80,7 @@ static unsigned int map_from_node(struct vm_area_struct *vma, unsigned long addr
 		}
 		mlock_vma_folio(folio, vma);
 
-		entry = folio_mk_pte(folio, vma->vm_page_prot);
-		entry = arch_wants_old_prefaulted_pte() ? pte_mkold(entry) : pte_sw_mkyoung(entry);
+		entry = pte_sw_mkyoung(folio_mk_pte(folio, vma->vm_page_prot));
 		if (pte_write(entry) && folio_test_dirty(folio))
 			entry = pte_mkdirty(entry);
 
