@@ -22,7 +22,7 @@ portability) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" "${deb[@]}" cl
 bench) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" gnuplot-nox) ;;
 workloads) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" e2fsprogs) ;;
 check | test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest
-	python3-pytest-xdist gnuplot-nox rsync uuid-dev) ;;
+	python3-pytest-xdist gnuplot-nox rsync uuid-dev xfsprogs btrfs-progs) ;;
 upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
 esac

@@ -16,7 +16,8 @@ ONE_CPU_A_SOCKET = ("-smp", "sockets=4")
 # What a job or a batch of each kind adds to in /proc/vmstat.
 COUNTED = ("populate_parallel", "unmap_parallel", "fork_parallel",
            "batch_populated", "batch_unmapped", "batch_forked",
-           *["batch_filled_ahead", "batch_taken_back"] * programs.faults_ahead())
+           *["batch_filled_ahead", "batch_taken_back"] * programs.faults_ahead(),
+           *["batch_filled", "batch_mapped", "batch_evicted"] * programs.batches_files())
 
 # The other steps must take exactly the faults that they would on a stock kernel.
 SWEEP_THEN_STOP = """
@@ -40,7 +41,8 @@ SETUP = """
     # The commit limit includes the swap space, and must still be able to go below what is in use.
     echo 0 | tee /proc/sys/vm/user_reserve_kbytes /proc/sys/vm/admin_reserve_kbytes >/dev/null
     cat /sys/class/zram-control/hot_add >/dev/null
-    echo 8M | tee /sys/block/zram0/disksize /sys/block/zram1/disksize >/dev/null
+    echo 8M >/sys/block/zram0/disksize
+    echo 32M >/sys/block/zram1/disksize
     mkswap /dev/zram0 >/dev/null
     swapon /dev/zram0
     chmod a+r /dev/zram1

@@ -2,10 +2,12 @@
 
 import os
 import re
+import shutil
 
 import pytest
 
 from harness import arch, guest, ktap, programs
+from harness.common import output
 from harness.guest import Node
 
 NAMES = programs.selftest_names()
@@ -55,6 +57,7 @@ SETUP = {
     "populate_test": guest.SWAP + EXT4,
     "file_test": guest.SWAP + EXT4,
     "unmap_test": guest.SWAP,
+    "cache_test": EXT4 + "\nexport PADATA_TEST_XFS=/dev/vda PADATA_TEST_BTRFS=/dev/vdb",
     "limits_test": guest.SWAP + EXT4,
     "stall_test": LOWER_THE_FORK_FLOOR,
     "memsw_test": guest.SWAP + MEMORY_ON_V1,
@@ -62,6 +65,7 @@ SETUP = {
 # With init_on_alloc=0, memory is zero only if the code under test has made it so.
 MACHINES = {
     "fault_test": {"cmdline": "init_on_alloc=0"},
+    "fill_test": {"cmdline": "init_on_alloc=0"},
     "longterm_test": {"cmdline": guest.VDPA_CMDLINE},
     "device_test": {"cmdline": "memmap=128M!1G"},
     "memmap_test": {"cmdline": "memmap=4G!4G", "nodes": (Node(2, 1536), Node(2, 6144))},
@@ -126,8 +130,19 @@ NOTE_THE_SETTINGS = """
 COMPARE_THE_SETTINGS = "settings | diff -U0 /settings -"
 
 
+def other_file_systems(directory):
+    """QEMU's arguments for a disk with XFS and one with btrfs."""
+    for kind in ("xfs", "btrfs"):
+        image = directory / kind
+        output(["truncate", "-s", "320M", image])
+        output([shutil.which(f"mkfs.{kind}") or f"/sbin/mkfs.{kind}", "-q", image])
+        yield from ("-drive", f"if=virtio,format=raw,file={str(image).replace(',', ',,')}")
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_selftest(steady_machine, selftests, name):
+def test_selftest(steady_machine, selftests, name, tmp_path):
+    if name == "cache_test":
+        MACHINES[name] = {**MACHINES.get(name, {}), "qemu_args": [*other_file_systems(tmp_path)]}
     job = "\n".join([LOWER_THE_FLOOR, SETUP.get(name, ""), NOTE_THE_SETTINGS,
                      name + LEFT_OUT.get(name, ""), COMPARE_THE_SETTINGS])
     tools = programs.iproute2() if name == "longterm_test" else []

@@ -5,15 +5,21 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "diff_calls.h"
 #include "pinners.h"
+#include "uffd.h"
 
 #define PAGE_WORDS	(PAGE / sizeof(long))
 
 /* Single faults are slow, and the same code on both kernels. */
 #define MAX_TOUCHES	24
+
+/* What is written and copied. No subject is charged for it, and nothing is mapped beyond it. */
+#define DATA		(ARENA - 16 * PMD)
+#define DATA_SIZE	(3 * PMD)
 
 static char *start_of(const struct step *step)
 {
@@ -77,6 +83,86 @@ static long call_truncate(const struct step *step)
 {
 	return ftruncate(scene.files[step->file],
 			 (step->first + step->nr) * PAGE - step->dice % PAGE);
+}
+
+void calls_init(void)
+{
+	map_at(DATA, DATA_SIZE, ANON, -1);
+	advise(DATA, DATA_SIZE, MADV_HUGEPAGE);
+	for (size_t at = 0; at < DATA_SIZE; at += PAGE / 2)
+		((long *)(DATA + at))[at % PAGE ? PAGE_WORDS / 2 - 1 : 0] = at + 1;
+	if (mprotect(DATA, DATA_SIZE, PROT_READ))
+		err(1, "mprotect");
+}
+
+/*
+ * Returns the bytes that @put has taken, or its error if that was not for want of data.
+ * With step->arg, the data starts anywhere, and so may end too soon.
+ */
+static long put_data(const struct step *step, int fd,
+		     long (*put)(int fd, size_t at, const char *from, size_t len))
+{
+	size_t skipped = step->arg ? step->dice % (DATA_SIZE / 8) * 8 : 0, done = 0;
+
+	while (done < len_of(step)) {
+		long result = put(fd, step->first * PAGE + done, DATA + skipped,
+				  MIN(len_of(step) - done, DATA_SIZE));
+
+		if (result < 0)
+			return result == -EFAULT && step->arg ? (long)done : result;
+
+		done += result;
+		if (step->arg)
+			break;
+	}
+	return done;
+}
+
+static long put_by_write(int fd, size_t at, const char *from, size_t len)
+{
+	long result = pwrite(fd, from, len, at);
+
+	return result < 0 ? -errno : result;
+}
+
+static long call_pwrite(const struct step *step)
+{
+	return put_data(step, scene.files[step->file], put_by_write);
+}
+
+static long put_by_copy(int fd, size_t at, const char *from, size_t len)
+{
+	return uffd_copy(fd, ARENA + at, from, len, 0);
+}
+
+static long call_uffd_copy(const struct step *step)
+{
+	int uffd = uffd_register(start_of(step), len_of(step), UFFDIO_REGISTER_MODE_MISSING);
+	long result;
+
+	if (uffd < 0)
+		return -1;
+
+	result = put_data(step, uffd, put_by_copy);
+	close(uffd);
+	return result;
+}
+
+/* Reads the range of the disk in, maps it, populates its first half, and evicts what it can. */
+static long call_cached(const struct step *step)
+{
+	static int fd;
+
+	fd = fd ?: open(DISK, O_RDONLY);
+	for (size_t at = 0; at < len_of(step); at += 32 * PAGE)
+		readahead(fd, step->first * PAGE + at, MIN(len_of(step) - at, 32 * PAGE));
+
+	if (mmap(start_of(step), len_of(step), RW, MAP_PRIVATE | MAP_FIXED, fd,
+		 step->first * PAGE) == MAP_FAILED ||
+	    madvise(start_of(step), step->nr / 2 * PAGE, MADV_POPULATE_READ))
+		return -1;
+
+	return -posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 }
 
 static sigjmp_buf after_signal;
@@ -261,6 +347,11 @@ static const struct call calls[] = {
 	{ "punch",		2, call_fallocate, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 				   ON_FILE },
 	{ "truncate",		2, call_truncate, 0, ON_FILE },
+	{ "pwrite",		3, call_pwrite, false, TAKES | ON_FILE | COPIES },
+	{ "pwrite-short",	1, call_pwrite, true, ON_FILE },
+	{ "UFFDIO_COPY",	4, call_uffd_copy, false, TAKES | MAPPED | COPIES | PEEKS },
+	{ "UFFDIO_COPY-short",	1, call_uffd_copy, true, PEEKS },
+	{ "cached",		3, call_cached },
 	{ "pin-io_uring",	2, call_pin, IO_URING, TAKES | MAPPED | LOCKS },
 	{ "pin-fast",		1, call_pin, GUP_FAST, TAKES | MAPPED },
 	{ "pin-locked",		1, call_pin, GUP_LOCKED, TAKES | MAPPED },

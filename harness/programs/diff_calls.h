@@ -29,17 +29,19 @@ enum {
 	FORKS		= 1 << 7,
 	/* What it does depends on which pages are present. */
 	PEEKS		= 1 << 8,
-	CALL_TRAITS	= (1 << 9) - 1,
+	/* Its pages come with data, and it has helpers only at times. */
+	COPIES		= 1 << 9,
+	CALL_TRAITS	= (1 << 10) - 1,
 
 	/* Its pages are those of a file, and are committed one by one as they are taken. */
-	IN_FILE		= 1 << 9,
+	IN_FILE		= 1 << 10,
 	/* The file is on the tmpfs with a size, or on the one with quotas. */
-	SIZED		= 1 << 10,
-	QUOTA		= 1 << 11,
+	SIZED		= 1 << 11,
+	QUOTA		= 1 << 12,
 	/* It has no inode, or one whose number is the same in every boot. Interleaving uses it. */
-	NUMBERED	= 1 << 12,
+	NUMBERED	= 1 << 13,
 	/* Helpers may take it. */
-	PARALLEL	= 1 << 13,
+	PARALLEL	= 1 << 14,
 };
 
 struct call {
@@ -56,6 +58,9 @@ struct kind {
 	enum file file;
 	unsigned int traits;
 };
+
+/* Comes once, before the first subject. */
+void calls_init(void);
 
 const struct kind *draw_kind(unsigned int traits);
 const struct call *draw_call(unsigned int traits, const struct kind *kind);

@@ -96,7 +96,7 @@ void try_change(const struct change *change)
 	const struct call *call = draw_call(change->traits | TAKES, kind);
 	long when = draw(1, 3 * PMD / PAGE), room = draw(64, PMD / PAGE);
 	struct step step = step_of(call, kind, 0, MAX_PAGES);
-	bool parallel = change->traits & PARALLEL;
+	bool parallel = change->traits & PARALLEL && !(call->traits & COPIES);
 	struct outcome outcome;
 	long before, left;
 

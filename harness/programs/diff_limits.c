@@ -16,9 +16,6 @@
 #include "diff_figures.h"
 #include "diff_limits.h"
 
-/* A disk that is never written to. */
-#define DISK		"/dev/zram1"
-
 /*
  * A cgroup is full sooner by what the other CPUs have charged in advance, and reclaim then frees
  * up to one batch more than it needs to.

@@ -13,6 +13,9 @@
 #define LEAF		GROUP "/first"
 #define OTHER_LEAF	GROUP "/second"
 
+/* A disk that is never written to. */
+#define DISK		"/dev/zram1"
+
 /* Node 0 has the CPUs below this one, and node 1 has this one. */
 #define OBSERVER_CPU	3
 #define GUEST_CPUS	(OBSERVER_CPU + 1)

@@ -230,6 +230,7 @@ int main(int argc, char **argv)
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	run_on(0, 1UL << OBSERVER_CPU);
 	figures_init();
+	calls_init();
 	mode(atoi(argv[2]), argv[3]);
 	return 0;
 }

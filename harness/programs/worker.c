@@ -16,6 +16,7 @@
 
 #include "area.h"
 #include "race_ahead.h"
+#include "race_files.h"
 #include "race_fork.h"
 #include "race_populate.h"
 #include "users.h"
@@ -132,7 +133,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(39)) {
+	switch (below(48)) {
 	case 0 ... 3:
 		build(true);
 		unmap_middle(false);
@@ -175,6 +176,15 @@ static void one_round(void)
 		break;
 	case 30 ... 34:
 		sweep_beside_others();
+		break;
+	case 35 ... 38:
+		copy_beside_readers();
+		break;
+	case 39 ... 40:
+		write_beside_readers();
+		break;
+	case 41 ... 43:
+		map_beside_eviction();
 		break;
 	default:
 		build(true);

@@ -6,6 +6,7 @@
  * first, and one that is left short is freed unseen. Only data that can be read with no
  * fault is taken. The caller's loop makes the faults, meets the limits and reports errors.
  */
+#include <linux/cpuset.h>
 #include <linux/pagemap.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -210,6 +211,9 @@ size_t __uffd_copy_batched(struct uffd_copy *copy, struct vm_area_struct *vma, p
 		return 0;
 	}
 
+	/* A cpuset that has changed can move only what is mapped. */
+	if (copy->ready && read_mems_allowed_retry(copy->mems_cookie))
+		uffd_drop_ready(copy);
 	if (!copy->ready && IS_ALIGNED(addr, POPULATE_STEP_SIZE))
 		uffd_fill_parallel(copy, vma, addr);
 

@@ -46,6 +46,7 @@ static inline size_t write_batched(struct address_space *mapping, loff_t pos,
  * @ready: NULL, or folios that have their contents, for each of the next steps.
  * @nr_ready: The length of that array.
  * @nr_used: How many of its entries have been taken.
+ * @mems_cookie: For read_mems_allowed_retry(), from before they were allocated.
  * @alone: uffd_fill_parallel() is of no more use.
  */
 struct uffd_copy {
@@ -57,6 +58,7 @@ struct uffd_copy {
 	struct new_folios **ready;
 	unsigned int nr_ready;
 	unsigned int nr_used;
+	unsigned int mems_cookie;
 	bool alone;
 };
 

@@ -6,6 +6,7 @@
  * So a job only allocates and fills the folios of the next steps, which is most of the
  * work. The caller then charges and maps them in order, and holds its locks throughout.
  */
+#include <linux/cpuset.h>
 #include <linux/kthread.h>
 #include <linux/slab.h>
 
@@ -91,6 +92,7 @@ void uffd_fill_parallel(struct uffd_copy *copy, struct vm_area_struct *vma, unsi
 		return;
 
 	copy->alone = true;
+	copy->mems_cookie = read_mems_allowed_begin();
 	nr_steps = min(nr_steps, MAX_STEPS);
 	result = begin_job(&fj, addr, &nr_steps);
 	if (result != POPULATE_PARALLEL) {

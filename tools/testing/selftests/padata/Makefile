@@ -29,7 +29,7 @@ $(OUTPUT)/populate_test: trace.c
 $(OUTPUT)/fork_test: trace.c
 $(OUTPUT)/snapshot_test: gup_pinners.c
 $(OUTPUT)/refusal_test: gup_pinners.c pinners.c
-$(OUTPUT)/stall_test: trace.c
+$(OUTPUT)/stall_test $(OUTPUT)/cache_test: trace.c
 $(OUTPUT)/ahead_test: pinners.c
 
 # Without rdma-core, the RDMA cases are skipped. A static program must name its provider.

@@ -9,6 +9,7 @@
 #include <glob.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "expect.h"
@@ -54,6 +55,14 @@ static inline int open_fail_nth(void)
 static inline size_t endless_size(void)
 {
 	return read_key("MemTotal:", "/proc/meminfo") / 1024 / 4 * MIB;
+}
+
+static inline long minor_faults(void)
+{
+	struct rusage usage;
+
+	must(!getrusage(RUSAGE_THREAD, &usage), "getrusage");
+	return usage.ru_minflt;
 }
 
 static inline long pins(void)

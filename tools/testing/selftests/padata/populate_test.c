@@ -70,14 +70,6 @@ static void expect_serial_for(struct __test_metadata *_metadata, FIXTURE_DATA(pr
 	EXPECT_EQ(vmstat(counter), count + 1);
 }
 
-static long minor_faults(void)
-{
-	struct rusage usage;
-
-	must(!getrusage(RUSAGE_THREAD, &usage), "getrusage");
-	return usage.ru_minflt;
-}
-
 TEST_F_TIMEOUT(prefault, populate_write, TIMEOUT)
 {
 	char *kept = self->mem + self->size - 3 * MIB;
@@ -731,6 +723,33 @@ TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 	/* That was not at the end of the range. A chunk is at most 8 MiB. */
 	EXPECT_LT((padata_stat("caller_chunks") - chunks) * 8 * MIB, endless_size() / 2);
 	child_kill(&hog);
+}
+
+#define FAIL_PAGE_ALLOC	"/sys/kernel/debug/fail_page_alloc/"
+
+/* Each failure may have cost a compaction. Every thread stops within its first chunk. */
+TEST_F_TIMEOUT(prefault, huge_pages_keep_failing, TIMEOUT)
+{
+	size_t size = 48 * PMD;
+	char *mem;
+
+	if (!thp_available() || PMD > 2 * MIB || access(FAIL_PAGE_ALLOC, F_OK))
+		SKIP(return, "needs THP of 2 MiB and CONFIG_FAIL_PAGE_ALLOC");
+
+	write_long(2, POPULATE_THREADS);
+	write_string("madvise", "/sys/kernel/mm/transparent_hugepage/defrag");
+	write_long(__builtin_ctzl(PMD / PAGE), FAIL_PAGE_ALLOC "min-order");
+	write_long(0, FAIL_PAGE_ALLOC "verbose");
+	write_long(0, FAIL_PAGE_ALLOC "ignore-gfp-wait");
+	write_long(0, FAIL_PAGE_ALLOC "ignore-gfp-highmem");
+	write_long(-1, FAIL_PAGE_ALLOC "times");
+	write_long(100, FAIL_PAGE_ALLOC "probability");
+
+	mem = map_anon(size, true);
+	ASSERT_EQ(try_populate(mem, size), 0);
+	EXPECT_EQ(resident(mem, size), size);
+	EXPECT_LE(padata_stat("helper_chunks") - self->before.helper_chunks, 1);
+	EXPECT_LE(padata_stat("caller_chunks") - self->before.caller_chunks, 2);
 }
 
 TEST_HARNESS_MAIN
