@@ -41,7 +41,7 @@ demo: ## Build a patched kernel, boot it, and count its work beside stock's
 check: ## Run KUnit and one selftest of each kind, for the edit loop
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure it beside the stock kernel, and write docs/benchmarks.md
-workloads: ## Run Redis, PostgreSQL, a JVM, QEMU, Python and g++ on the stock and the patched kernel
+workloads: ## Run Redis, PostgreSQL, a JVM, QEMU, CRIU, Python and g++, stock and patched
 teardown: ## Build the static teardown benchmark, to run on any kernel
 deb: ## Build Debian packages of the kernel and its tests in build/deb/
 rpm: ## Build the same as RPM packages in build/rpm/

@@ -18,6 +18,7 @@ PACKAGES = {
     "qemu": "qemu-system-x86",
     "python": "python3-numpy",
     "compile": "g++-12",
+    "restore": "criu",
     # It leaves the page cache full, so it is last.
     "postgresql": "postgresql-15",
 }

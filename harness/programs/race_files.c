@@ -42,7 +42,7 @@ static void check_page(const uint64_t *words, size_t at)
 		errx(1, "page %p holds %#lx and %#lx", AREA + at, words[0], words[LAST_WORD]);
 }
 
-static void *read_mapping(void *unused)
+static void *read_mapping(void *arg)
 {
 	while (!done) {
 		size_t at = any_page();
@@ -50,7 +50,7 @@ static void *read_mapping(void *unused)
 		check_page((uint64_t *)(AREA + at), at);
 		usleep(below(3000));
 	}
-	return NULL;
+	return arg;
 }
 
 static void run_beside(void (*work)(void), void *(*first)(void *), void *(*second)(void *))
@@ -64,7 +64,7 @@ static void run_beside(void (*work)(void), void *(*first)(void *), void *(*secon
 }
 
 /* As the handler of faults does in a post-copy migration. */
-static void *copy_here_and_there(void *unused)
+static void *copy_here_and_there(void *arg)
 {
 	while (!done) {
 		size_t at = any_page();
@@ -74,7 +74,7 @@ static void *copy_here_and_there(void *unused)
 			madvise(data + any_page(), PAGE, MADV_PAGEOUT);
 		usleep(below(200000));
 	}
-	return NULL;
+	return arg;
 }
 
 static void copy_all(void)
@@ -107,7 +107,7 @@ void copy_beside_readers(void)
 }
 
 /* A new file grows only by pages that are whole. */
-static void *read_file(void *unused)
+static void *read_file(void *arg)
 {
 	uint64_t words[LAST_WORD + 1];
 
@@ -118,14 +118,14 @@ static void *read_file(void *unused)
 			check_page(words, at);
 		usleep(below(3000));
 	}
-	return NULL;
+	return arg;
 }
 
-static void *swap_out_data(void *unused)
+static void *swap_out_data(void *arg)
 {
 	for (; !done; usleep(below(50000)))
 		madvise(data + any_page(), PAGE, MADV_PAGEOUT);
-	return NULL;
+	return arg;
 }
 
 static void write_all(void)
@@ -148,7 +148,7 @@ void write_beside_readers(void)
 	check(AREA, size);
 }
 
-static void *evict_file(void *unused)
+static void *evict_file(void *arg)
 {
 	for (; !done; usleep(below(100000))) {
 		size_t at = any_page();
@@ -156,7 +156,7 @@ static void *evict_file(void *unused)
 		madvise(AREA + at, below((size - at) / PAGE + 1) * PAGE, MADV_DONTNEED);
 		posix_fadvise(fd, below(2) ? any_page() : 0, 0, POSIX_FADV_DONTNEED);
 	}
-	return NULL;
+	return arg;
 }
 
 static void populate_again_and_again(void)

@@ -4,7 +4,7 @@
 # runs in a cgroup of its own, whose peak is printed as "held KIB WHAT".
 set -eu
 
-export PATH=/usr/lib/postgresql/15/bin:/usr/lib/jvm/java-17-openjdk-amd64/bin:/usr/bin:/bin:/busybox
+export PATH=/usr/lib/postgresql/15/bin:/usr/lib/jvm/java-17-openjdk-amd64/bin:/usr/bin:/usr/sbin:/bin:/busybox
 export PGDATA=/database PGHOST=/tmp PGUSER=postgres
 cgroups=/sys/fs/cgroup
 
@@ -177,6 +177,57 @@ compile() {
 	int main() { return !std::regex_match("aab", std::regex("a+b")); }
 	END
 	/tmp/match
+}
+
+with_criu() {
+	criu "$@" -D /tmp/image -o log --manage-cgroups=ignore || fail "$(tail -n 20 /tmp/image/log)"
+}
+
+# A lazy restore gives a process its private memory by UFFDIO_COPY, while it runs.
+restore() {
+	local daemon digest
+
+	mkfifo /tmp/said
+	mkdir /tmp/image
+	setsid python3.11 - >/dev/null 2>&1 <<-END &
+	import mmap, os, signal, zlib
+
+	os.close(0)
+	fd = os.memfd_create("shared")
+	os.ftruncate(fd, 256 << 20)
+	areas = mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE), mmap.mmap(fd, 0)
+	for area in areas:
+	    for at in range(0, len(area), 4096):
+	        area[at:at + 8] = (at + 1).to_bytes(8)
+
+	signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+	while True:
+	    with open("/tmp/said", "w") as said:
+	        print([zlib.crc32(memoryview(area)[::512].tobytes()) for area in areas], file=said)
+	    signal.sigwait([signal.SIGUSR1])
+	END
+	pid=$!
+	digest=$(</tmp/said)
+
+	start_clock
+	with_criu dump -t "$pid"
+	wait "$pid" 2>/dev/null || true
+	took 'CRIU, 512 MiB and a memfd of 256: dump'
+
+	start_clock
+	with_criu lazy-pages &
+	daemon=$!
+	until [[ -S /tmp/image/lazy-pages.socket ]]; do sleep 0.01; done
+	with_criu restore --lazy-pages --restore-detached
+	wait "$daemon"
+	took 'CRIU: lazy restore, until all is there'
+
+	begin_check
+	kill -USR1 "$pid"
+	[[ $(</tmp/said) == "$digest" ]] || fail 'CRIU has restored other data than it dumped'
+	end_check
+	kill -KILL "$pid"
+	rm -r /tmp/image /tmp/said
 }
 
 in_cgroup() {
