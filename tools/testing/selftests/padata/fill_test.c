@@ -136,10 +136,8 @@ TEST_F_TIMEOUT(copy, up_to_a_page_that_is_there, TIMEOUT)
 	size_t at = self->size / 2 + 77 * PAGE;
 
 	/* The file's page is in no page table, so only the page cache tells of it. */
-	if (variant->shared)
-		ASSERT_EQ(pwrite(self->memfd, self->data, PAGE, at), PAGE);
-	else
-		ASSERT_EQ(uffd_copy(self->uffd, self->mem + at, self->data, PAGE, 0), PAGE);
+	ASSERT_EQ(variant->shared ? pwrite(self->memfd, self->data, PAGE, at) :
+				    uffd_copy(self->uffd, self->mem + at, self->data, PAGE, 0), PAGE);
 
 	ASSERT_EQ(copy_from(self, 0, 0), at);
 	EXPECT_EQ(errno, EAGAIN);
