@@ -99,7 +99,8 @@ def broken(path):
     ("taking", "batch-switch batch-taking"),
     (" Freeing, deferred-init", "batch-switch batch-deferred-init batch-freeing"),
     ("batch", "batch-switch batch-deferred-init batch-freeing batch-taking batch-fork"
-     + " batch-faults" * ("fault-ahead" not in bases.CURRENT.lacks)),
+     + " batch-faults" * ("fault-ahead" not in bases.CURRENT.lacks)
+     + " batch-files" * ("file-runs" not in bases.CURRENT.lacks)),
     ("splitter", "split-splitter"),
     ("split-unmap", "split-splitter split-unmap"),
     ("populate", "split-splitter split-populate"),

@@ -107,7 +107,7 @@ machine() {
 	look_at vm/batch_pages 0
 	[ "$state" != on ] || active=yes
 	batching=$state
-	row Batching "$state${value:+; $(batched 'populated|unmapped|forked')}"
+	row Batching "$state${value:+; $(batched 'populated|unmapped|forked|filled|mapped|evicted')}"
 	fault_row '- fault ahead' fault_ahead batched_fault_ahead '.*_ahead|taken_back'
 	fault_row '- reuse' reuse_around batched_reuse reused
 
