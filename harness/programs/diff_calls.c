@@ -216,6 +216,12 @@ static long call_touch(const struct step *step)
 	return access_pages(step, step->nr / MAX_TOUCHES + 1, false);
 }
 
+/* One page in each window that a read fault maps. */
+static long call_skim(const struct step *step)
+{
+	return access_pages(step, 16, false);
+}
+
 static long call_fill(const struct step *step)
 {
 	return access_pages(step, 1, true);
@@ -329,6 +335,7 @@ static const struct call calls[] = {
 	{ "MLOCK_ONFAULT",	1, call_mlock, MLOCK_ONFAULT },
 	{ "munlock",		1, call_munlock },
 	{ "read",		1, call_touch, PROT_READ },
+	{ "skim",		2, call_skim, PROT_READ },
 	{ "write",		2, call_touch, PROT_WRITE },
 	{ "fill",		4, call_fill, PROT_WRITE, PEEKS },
 	{ "munmap",		1, call_munmap },

@@ -321,7 +321,7 @@ static unsigned int follow_range(struct fault_range *range)
 		if (!pte_present(pte) || pte_protnone(pte))
 			break;
 
-		page = vm_normal_page(vma, range->addr + i * PAGE_SIZE, pte);
+		page = plain_page(vma, range->addr + i * PAGE_SIZE, pte);
 		if (!page || is_zone_device_page(page) ||
 		    (!pte_write(pte) && (write || gup_must_unshare(vma, range->flags, page))))
 			break;

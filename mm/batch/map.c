@@ -3,16 +3,42 @@
  * Map a run of small folios that are in the page cache, for reading.
  *
  * Each folio is tested, locked and mapped as filemap_map_pages() would. But the run
- * is read straight from a node of the XArray, and is counted once. It ends at anything
+ * is read straight from the nodes of the XArray, and is counted once. It ends at anything
  * unusual, which is left to the caller.
+ *
+ * A thread that reads in order also gets some of the windows that its next faults would map.
+ * The first entry of each is old, so the page table shows which of them it has come to.
  */
+#include <linux/mmu_notifier.h>
 #include <linux/pagemap.h>
 
+#include "ahead.h"
 #include "fault.h"
 #include "map.h"
 
 /* Far below the count at which a fault may be refused one more reference. */
 #define MAX_REFS	(1 << 20)
+
+#define WINDOW_PAGES	PHYS_PFN(FAULT_AROUND_SIZE)
+
+/* The windows that must have been read for each that is mapped ahead. */
+#define READ_FOR_ONE	16
+
+/**
+ * struct cached_run - entries that are being set, under RCU and the lock of their table
+ * @vma: Their VMA.
+ * @addr: The address of the next.
+ * @ptep: That entry.
+ * @index: Its place in the file.
+ * @ahead: They stand for faults that may never come.
+ */
+struct cached_run {
+	struct vm_area_struct *vma;
+	unsigned long addr;
+	pte_t *ptep;
+	pgoff_t index;
+	bool ahead;
+};
 
 static __always_inline bool is_small_and_ready(struct folio *folio)
 {
@@ -21,79 +47,117 @@ static __always_inline bool is_small_and_ready(struct folio *folio)
 	return (flags_of(folio) & (unwanted | BIT(PG_uptodate))) == BIT(PG_uptodate);
 }
 
-/* The folio in @slot, locked and with a reference, or NULL. */
-static __always_inline struct folio *lock_if_ready(void __rcu **slot, struct address_space *mapping,
-						   pgoff_t index)
+static __always_inline bool is_folio(void *entry)
 {
-	struct folio *folio = rcu_dereference(*slot);
+	return entry && !xa_pointer_tag(entry);
+}
 
-	if (!folio || xa_is_value(folio) || xa_is_internal(folio) || !folio_try_get(folio))
-		return NULL;
+/* Until its slot has been read again, the folio may be anybody's. */
+static __always_inline bool lock_if_ready(struct folio *folio, void __rcu **slot,
+					  struct address_space *mapping, pgoff_t index)
+{
+	if (!is_folio(folio) || !folio_try_get(folio))
+		return false;
 
-	/* Until the slot has been read again, the folio may be anybody's. */
 	if (folio == rcu_access_pointer(*slot) && folio_ref_count(folio) < MAX_REFS &&
 	    folio_trylock(folio)) {
-		/* A read need not hold the lock until it is done, so this orders the contents. */
-		if (is_small_and_ready(folio) && folio_test_uptodate(folio) &&
-		    folio->mapping == mapping && folio->index == index &&
-		    (loff_t)index << PAGE_SHIFT < i_size_read(mapping->host))
-			return folio;
+		if (is_small_and_ready(folio) && folio->mapping == mapping && folio->index == index)
+			return true;
 		folio_unlock(folio);
 	}
 
 	folio_put(folio);
-	return NULL;
+	return false;
 }
 
-/*
- * Map up to @nr folios from the slot at @index of a leaf node on, and return how many.
- * The caller holds RCU and the table's lock, and counts them in its mm.
- */
-static unsigned int map_from_node(struct vm_area_struct *vma, unsigned long addr, pte_t *ptes,
-				  struct xa_node *node, pgoff_t index, unsigned int nr)
+/* Lock the folios of up to @nr slots of a leaf whose entries are empty, and return how many. */
+static unsigned int lock_folios(struct cached_run *run, void __rcu **slots, unsigned int nr,
+				struct folio **folios)
 {
-	struct address_space *mapping = vma->vm_file->f_mapping;
-	void __rcu **slots = node->slots + (index & XA_CHUNK_MASK);
-	struct folio *counted_with = NULL;
-	unsigned int i, nr_first = 0;
+	struct address_space *mapping = run->vma->vm_file->f_mapping;
+	pgoff_t index = run->index;
+	pte_t *ptep = run->ptep;
+	unsigned int i;
 
 	/* Locked instructions would keep these cache misses from overlapping. */
-	nr = umin(nr, XA_CHUNK_SIZE - (index & XA_CHUNK_MASK));
-	for (i = 0; i < nr; i++)
-		prefetchw(rcu_access_pointer(slots[i]));
-
-	for (i = 0; i < nr && pte_none(ptep_get(ptes + i)); i++, addr += PAGE_SIZE) {
-		struct folio *folio = lock_if_ready(slots + i, mapping, index + i);
-		pte_t entry;
-
-		if (!folio)
-			break;
-
-		/* Our entries keep the folios mapped until the statistics have caught up. */
-		if (atomic_inc_and_test(&folio->_mapcount)) {
-			if (nr_first && !folios_share_stats(folio, counted_with)) {
-				__folio_mod_stat(counted_with, nr_first, 0);
-				nr_first = 0;
-			}
-			counted_with = folio;
-			nr_first++;
-		}
-		mlock_vma_folio(folio, vma);
-
-		entry = pte_sw_mkyoung(folio_mk_pte(folio, vma->vm_page_prot));
-		if (pte_write(entry) && folio_test_dirty(folio))
-			entry = pte_mkdirty(entry);
-
-		flush_icache_pages(vma, &folio->page, 1);
-		set_ptes(vma->vm_mm, addr, ptes + i, entry, 1);
-		update_mmu_cache_range(NULL, vma, addr, ptes + i, 1);
-		folio_unlock(folio);
+	for (i = 0; i < nr && pte_none(ptep_get(ptep + i)); i++) {
+		folios[i] = rcu_dereference(slots[i]);
+		prefetchw(folios[i]);
 	}
 
-	if (nr_first)
-		__folio_mod_stat(counted_with, nr_first, 0);
-	count_vm_events(BATCH_MAPPED, i);
+	for (nr = i, i = 0; i < nr && lock_if_ready(folios[i], slots + i, mapping, index + i); i++)
+		;
+
+	/* As in folio_test_uptodate(). */
+	smp_rmb();
 	return i;
+}
+
+static void add_rmaps(struct vm_area_struct *vma, struct folio **folios, unsigned int nr)
+{
+	for (unsigned int i = 0; i < nr; ) {
+		struct folio *first = folios[i];
+		int nr_new = 0;
+
+		do {
+			nr_new += atomic_inc_and_test(&folios[i]->_mapcount);
+		} while (++i < nr && folios_share_stats(folios[i], first));
+		__folio_mod_stat(first, nr_new, 0);
+	}
+
+	for (unsigned int i = 0; vma->vm_flags & VM_LOCKED && i < nr; i++)
+		mlock_vma_folio(folios[i], vma);
+}
+
+/* The reference of each folio becomes that of its entry. */
+static void set_entries(struct cached_run *run, struct folio **folios, unsigned int nr)
+{
+	pte_t first = pte_sw_mkyoung(folio_mk_pte(folios[0], run->vma->vm_page_prot));
+	unsigned long addr = run->addr, first_pfn = folio_pfn(folios[0]);
+	struct vm_area_struct *vma = run->vma;
+	bool writable = pte_write(first);
+	pte_t *ptep = run->ptep;
+
+	for (unsigned int i = 0; i < nr; i++, ptep++, addr += PAGE_SIZE) {
+		pte_t entry = pte_advance_pfn(first, folio_pfn(folios[i]) - first_pfn);
+
+		if (writable && folio_test_dirty(folios[i]))
+			entry = pte_mkdirty(entry);
+		if (IS_ALIGNED(addr, FAULT_AROUND_SIZE) && run->ahead)
+			entry = pte_mkold(entry);
+
+		flush_icache_pages(vma, &folios[i]->page, 1);
+		set_ptes(vma->vm_mm, addr, ptep, entry, 1);
+		update_mmu_cache_range(NULL, vma, addr, ptep, 1);
+	}
+}
+
+/* Map up to @nr folios from a leaf. Returns how many, which the caller counts in its mm. */
+static unsigned int map_from_leaf(struct cached_run *run, struct xa_node *node, unsigned int nr)
+{
+	/* A truncation that this does not see has yet to unmap, and waits for the table. */
+	pgoff_t size = inode_size_in_pages(run->vma->vm_file->f_mapping->host);
+	unsigned int offset = run->index & XA_CHUNK_MASK;
+	struct folio *folios[XA_CHUNK_SIZE] __uninitialized;
+
+	if (run->index >= size)
+		return 0;
+
+	nr = lock_folios(run, node->slots + offset,
+			 umin(umin(nr, XA_CHUNK_SIZE - offset), size - run->index), folios);
+	if (!nr)
+		return 0;
+
+	add_rmaps(run->vma, folios, nr);
+	set_entries(run, folios, nr);
+	for (unsigned int i = 0; i < nr; i++)
+		folio_unlock(folios[i]);
+
+	run->addr += nr * PAGE_SIZE;
+	run->ptep += nr;
+	run->index += nr;
+	count_vm_events(BATCH_MAPPED, nr);
+	return nr;
 }
 
 static bool is_in_leaf(struct xa_state *xas)
@@ -101,24 +165,99 @@ static bool is_in_leaf(struct xa_state *xas)
 	return xas_is_node(xas) && !xas->xa_node->shift;
 }
 
+/* The same up to @end, from as many leaves as it takes. */
+static unsigned int map_up_to(struct cached_run *run, unsigned long end)
+{
+	unsigned int done = 0, nr;
+
+	do {
+		XA_STATE(xas, &run->vma->vm_file->f_mapping->i_pages, run->index);
+
+		xas_load(&xas);
+		nr = is_in_leaf(&xas) ? map_from_leaf(run, xas.xa_node, PHYS_PFN(end - run->addr)) : 0;
+		done += nr;
+	} while (nr && run->addr < end && !(run->index & XA_CHUNK_MASK));
+
+	return done;
+}
+
+/* After misses, readahead needs each hit to keep going. */
+static bool counts_hits(struct vm_area_struct *vma)
+{
+	return READ_ONCE(vma->vm_file->f_ra.mmap_miss);
+}
+
+/* Of the @nr windows before @ptep, how many in a row have been read? */
+static unsigned int count_read(pte_t *ptep, unsigned int nr)
+{
+	unsigned int i;
+
+	for (i = 0; i < nr; i++) {
+		pte_t pte = ptep_get_lockless(ptep -= WINDOW_PAGES);
+
+		if (!pte_present(pte) || !pte_young(pte))
+			break;
+	}
+
+	return i;
+}
+
+/* The same from @run back, in the fault's table and the one before it. */
+static unsigned int windows_read(struct vm_fault *vmf, struct cached_run *run)
+{
+	unsigned long table = vmf->address & PMD_MASK;
+	unsigned int nr = (run->addr - max(table, run->vma->vm_start)) / FAULT_AROUND_SIZE;
+	unsigned int read = count_read(run->ptep, nr);
+	pte_t *before;
+
+	if (read < nr || table < run->vma->vm_start + PMD_SIZE || !pmd_index(table))
+		return read;
+
+	before = pte_offset_map(vmf->pmd - 1, table - PMD_SIZE);
+	if (before) {
+		read += count_read(before + PTRS_PER_PTE, PTRS_PER_PTE / WINDOW_PAGES);
+		pte_unmap(before);
+	}
+
+	return read;
+}
+
+/* @run has got to the end of the fault's window. */
+static unsigned int map_ahead(struct vm_fault *vmf, struct cached_run *run)
+{
+	unsigned long end = pmd_addr_end(vmf->address, run->vma->vm_end);
+
+	if (!faulting_ahead() || !fault_is_own(vmf) || run->addr >= end ||
+	    !IS_ALIGNED(run->addr, FAULT_AROUND_SIZE) || counts_hits(run->vma) ||
+	    mm_has_notifiers(run->vma->vm_mm) ||
+	    run->vma->vm_flags & (VM_RAND_READ | VM_LOCKED | VM_EXEC))
+		return 0;
+
+	end = min(end, run->addr + windows_read(vmf, run) / READ_FOR_ONE * FAULT_AROUND_SIZE);
+	run->ahead = true;
+	return run->addr < end ? map_up_to(run, end) : 0;
+}
+
 unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigned long addr,
 			     pgoff_t last)
 {
-	pgoff_t index = xas->xa_index + 1;
+	struct cached_run run = {
+		.vma = vmf->vma, .addr = addr + PAGE_SIZE, .ptep = vmf->pte + 1,
+		.index = xas->xa_index + 1,
+	};
 	unsigned int nr;
 
-	if (!is_in_leaf(xas) || !(index & XA_CHUNK_MASK))
+	if (!is_in_leaf(xas) || !(run.index & XA_CHUNK_MASK))
 		return 0;
 
 	/* The fault's own page decides its result, and counts as a hit for readahead. */
-	if (vmf->pgoff >= index)
-		last = min(last, vmf->pgoff - 1);
+	nr = map_from_leaf(&run, xas->xa_node,
+			   (vmf->pgoff >= run.index ? min(last + 1, vmf->pgoff) : last + 1) - run.index);
+	if (!nr)
+		return 0;
 
-	nr = map_from_node(vmf->vma, addr + PAGE_SIZE, vmf->pte + 1, xas->xa_node, index,
-			   last + 1 - index);
-	if (nr)
-		xas_advance(xas, index + nr - 1);
-	return nr;
+	xas_advance(xas, run.index - 1);
+	return run.index > last ? nr + map_ahead(vmf, &run) : nr;
 }
 
 /**
@@ -130,47 +269,39 @@ unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigne
 unsigned int map_cached_range(struct fault_range *range)
 {
 	struct vm_area_struct *vma = range->vma;
-	pgoff_t index = linear_page_index(vma, range->addr);
-	unsigned long end = range->addr + range->nr * PAGE_SIZE, addr = range->addr;
-	XA_STATE(xas, &vma->vm_file->f_mapping->i_pages, index);
-	unsigned int done = 0, nr;
+	struct cached_run run = {
+		.vma = vma, .addr = range->addr, .index = linear_page_index(vma, range->addr),
+	};
+	unsigned long end = range->addr + range->nr * PAGE_SIZE;
 	spinlock_t *ptl;	/* That of the table. */
 	struct folio *first;
+	unsigned int nr;
 	pte_t *ptes;
 
 	/* A fault in the last window would map pages beyond the range too. */
 	if (end != vma->vm_end)
 		end = round_down(end, FAULT_AROUND_SIZE);
-
-	/* After misses, each hit is needed to keep readahead going. */
-	if (end <= addr || !may_fault_in(range) || READ_ONCE(vma->vm_file->f_ra.mmap_miss))
+	if (end <= run.addr || !may_fault_in(range) || counts_hits(vma))
 		return 0;
 
 	guard(rcu)();
-	first = xas_load(&xas);
-	if (!first || xa_is_value(first) || !is_in_leaf(&xas) || xas_retry(&xas, first) ||
-	    !is_small_and_ready(first))
+
+	first = xa_load(&vma->vm_file->f_mapping->i_pages, run.index);
+	if (!is_folio(first) || !is_small_and_ready(first))
 		return 0;
 
-	ptes = pte_offset_map_lock(vma->vm_mm, range->pmd, addr, &ptl);
+	ptes = pte_offset_map_lock(vma->vm_mm, range->pmd, run.addr, &ptl);
 	if (!ptes)
 		return 0;
 
-	do {
-		nr = map_from_node(vma, addr, ptes + done, xas.xa_node, index + done,
-				   PHYS_PFN(end - addr));
-		done += nr;
-		addr += nr * PAGE_SIZE;
-		xas_set(&xas, index + done);
-	} while (nr && addr < end && !(xas.xa_index & XA_CHUNK_MASK) && xas_load(&xas) &&
-		 is_in_leaf(&xas));
-
-	if (done) {
-		add_mm_counter(vma->vm_mm, mm_counter_file(pfn_folio(pte_pfn(ptep_get(ptes)))), done);
-		count_faults(vma->vm_mm, (ALIGN(addr, FAULT_AROUND_SIZE) -
-			     round_down(range->addr, FAULT_AROUND_SIZE)) / FAULT_AROUND_SIZE);
+	run.ptep = ptes;
+	nr = map_up_to(&run, end);
+	if (nr) {
+		add_mm_counter(vma->vm_mm, mm_counter_file(pfn_folio(pte_pfn(ptep_get(ptes)))), nr);
+		count_faults(vma->vm_mm, DIV_ROUND_UP(run.addr, FAULT_AROUND_SIZE) -
+					 range->addr / FAULT_AROUND_SIZE);
 	}
 
 	pte_unmap_unlock(ptes, ptl);
-	return done;
+	return nr;
 }

@@ -14,7 +14,8 @@ unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigne
 
 /*
  * For filemap_map_pages(), which has dealt with the page at @xas, @addr and @vmf->pte.
- * Maps some of those after it, up to @last. Returns how many, and moves @xas past them.
+ * Maps some of those after it, up to @last, and moves @xas past them. It may map
+ * more beyond @last. Returns how many there are in all.
  */
 static inline unsigned int map_following(struct vm_fault *vmf, struct xa_state *xas,
 					 unsigned long addr, pgoff_t last)

@@ -12,14 +12,18 @@
 #ifdef CONFIG_MMU
 
 /*
- * Is it a store by the process, or by a system call of it? GUP knows how much it needs, and
+ * Is it an access by the process, or by a system call of it? GUP knows how much it needs, and
  * must get no more. Only for KVM are its faults interruptible, and KVM has a notifier.
  */
+static inline bool fault_is_own(struct vm_fault *vmf)
+{
+	return (vmf->flags & (FAULT_FLAG_INTERRUPTIBLE | FAULT_FLAG_REMOTE)) ==
+	       FAULT_FLAG_INTERRUPTIBLE;
+}
+
 static inline bool fault_is_own_write(struct vm_fault *vmf)
 {
-	const unsigned int wanted = FAULT_FLAG_WRITE | FAULT_FLAG_INTERRUPTIBLE;
-
-	return (vmf->flags & (wanted | FAULT_FLAG_REMOTE)) == wanted;
+	return vmf->flags & FAULT_FLAG_WRITE && fault_is_own(vmf);
 }
 
 /* If so, somebody counts on a fault for each page that is written. */

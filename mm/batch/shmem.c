@@ -215,7 +215,7 @@ pgoff_t __shmem_populate_more(struct shmem_populate *pop, pgoff_t index)
 
 	/* With 32 bits, the last step of a file ends at 0. */
 	pop->not_before = ULONG_MAX;
-	if (!batching(SHMEM_ALLOC) || step_end < index)
+	if (!batching(SHMEM_ALLOC) || !batching(FAULT) || step_end < index)
 		return index;
 
 	pop->not_before = step_end;

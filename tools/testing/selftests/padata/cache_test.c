@@ -13,6 +13,7 @@
 
 #define NAME		"padata_test"
 #define BATCH_PAGES	"/proc/sys/vm/batch_pages"
+#define FAULT_AHEAD	"/proc/sys/vm/fault_ahead"
 #define MIN_WORK	"/sys/kernel/debug/populate_min_pages"
 
 /* The rest of the file is a hole, which is quick to read. */
@@ -224,6 +225,8 @@ TEST_F_TIMEOUT(cache, the_same_pages_are_mapped, TIMEOUT)
 	long counted, faults[2], mapped[2];
 	uint64_t *single, *batched;
 
+	write_long(0, FAULT_AHEAD);
+
 	/* This one is in a window, and must stay out. */
 	evict(self, 113 * PAGE, PAGE);
 	free(map_some(self, true, faults, mapped));
@@ -238,6 +241,45 @@ TEST_F_TIMEOUT(cache, the_same_pages_are_mapped, TIMEOUT)
 	if (variant->small)
 		EXPECT_GE(vmstat("batch_mapped") - counted, mapped[0] * 3 / 4);
 	expect_contents(_metadata, self);
+}
+
+/* Reads @dense bytes, and then a page in every @stride. Returns how many are mapped. */
+static long read_in_order(FIXTURE_DATA(cache) * self, bool ahead, size_t dense, size_t stride,
+			  long *faults)
+{
+	uint64_t *entries;
+	long mapped = 0;
+
+	write_long(ahead, FAULT_AHEAD);
+	must(!madvise(self->mem, self->size, MADV_DONTNEED), "MADV_DONTNEED");
+
+	*faults = -minor_faults();
+	for (size_t at = 0; at < self->size; at += at < dense ? PAGE : stride)
+		__atomic_load_n(self->mem + at, __ATOMIC_RELAXED);
+	*faults += minor_faults();
+
+	entries = pagemap_of(getpid(), self->mem, self->size);
+	for (size_t i = 0; i < self->size / PAGE; i++)
+		mapped += entries[i] >> 63;
+	free(entries);
+	return mapped;
+}
+
+TEST_F_TIMEOUT(cache, windows_ahead_are_earned, TIMEOUT)
+{
+	long single, ahead;
+
+	read_in_order(self, false, self->size, 0, &single);
+	read_in_order(self, true, self->size, 0, &ahead);
+	if (variant->small)
+		EXPECT_LE(ahead, single / 2);
+
+	/* One of these lands just beyond whatever has been mapped ahead. */
+	for (size_t stride = 32 * PAGE; stride <= 80 * PAGE; stride += 16 * PAGE) {
+		long wanted = read_in_order(self, false, PMD, stride, &single);
+
+		EXPECT_LE(read_in_order(self, true, PMD, stride, &ahead), wanted + wanted / 16);
+	}
 }
 
 /* A fault on a page with the mark of readahead calls the file system, so a helper stops there. */
