@@ -74,9 +74,9 @@ static unsigned int alloc_run(struct new_folios *new, unsigned int run, gfp_t gf
 	struct folio **folios = new->folios + run;
 	unsigned int nr = new_folios_in_run(new, run);
 
-	/* Only a single page may call the OOM killer. */
-	folios[0] = folio_alloc_mpol(gfp | __GFP_NORETRY | __GFP_NOWARN, 0, policy, ilx + run,
-				     numa_node_id());
+	/* Only a single page may call the OOM killer. Reclaim passes the flags on to others. */
+	folios[0] = folio_alloc_mpol((gfp & ~__GFP_SKIP_ZERO) | __GFP_NORETRY | __GFP_NOWARN, 0,
+				     policy, ilx + run, numa_node_id());
 	if (!folios[0])
 		return 0;
 

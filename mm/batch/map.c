@@ -2,8 +2,8 @@
 /*
  * Map a run of small folios that are in the page cache, for reading.
  *
- * Each folio is tested, locked and mapped as filemap_map_pages() would. But the run
- * is read straight from the nodes of the XArray, and is counted once. It ends at anything
+ * Each folio is tested and mapped as filemap_map_pages() would. But the run is read
+ * straight from the nodes of the XArray, and is counted once. It ends at anything
  * unusual, which is left to the caller.
  *
  * A thread that reads in order also gets some of the windows that its next faults would map.
@@ -40,9 +40,9 @@ struct cached_run {
 	bool ahead;
 };
 
-static __always_inline bool is_small_and_ready(struct folio *folio)
+static __always_inline bool is_small_and_ready(struct folio *folio, unsigned long busy)
 {
-	const unsigned long unwanted = BIT(PG_head) | BIT(PG_readahead) | __PG_HWPOISON;
+	const unsigned long unwanted = BIT(PG_head) | BIT(PG_readahead) | __PG_HWPOISON | busy;
 
 	return (flags_of(folio) & (unwanted | BIT(PG_uptodate))) == BIT(PG_uptodate);
 }
@@ -56,12 +56,13 @@ static __always_inline bool is_folio(void *entry)
 static __always_inline bool lock_if_ready(struct folio *folio, void __rcu **slot,
 					  struct address_space *mapping, pgoff_t index)
 {
-	if (!is_folio(folio) || !folio_try_get(folio))
+	if (!folio_try_get(folio))
 		return false;
 
 	if (folio == rcu_access_pointer(*slot) && folio_ref_count(folio) < MAX_REFS &&
 	    folio_trylock(folio)) {
-		if (is_small_and_ready(folio) && folio->mapping == mapping && folio->index == index)
+		if (is_small_and_ready(folio, 0) && folio->mapping == mapping &&
+		    folio->index == index)
 			return true;
 		folio_unlock(folio);
 	}
@@ -70,46 +71,23 @@ static __always_inline bool lock_if_ready(struct folio *folio, void __rcu **slot
 	return false;
 }
 
-/* Lock the folios of up to @nr slots of a leaf whose entries are empty, and return how many. */
-static unsigned int lock_folios(struct cached_run *run, void __rcu **slots, unsigned int nr,
-				struct folio **folios)
-{
-	struct address_space *mapping = run->vma->vm_file->f_mapping;
-	pgoff_t index = run->index;
-	pte_t *ptep = run->ptep;
-	unsigned int i;
-
-	/* Locked instructions would keep these cache misses from overlapping. */
-	for (i = 0; i < nr && pte_none(ptep_get(ptep + i)); i++) {
-		folios[i] = rcu_dereference(slots[i]);
-		prefetchw(folios[i]);
-	}
-
-	for (nr = i, i = 0; i < nr && lock_if_ready(folios[i], slots + i, mapping, index + i); i++)
-		;
-
-	/* As in folio_test_uptodate(). */
-	smp_rmb();
-	return i;
-}
-
-static void add_rmaps(struct vm_area_struct *vma, struct folio **folios, unsigned int nr)
+/* As folio_add_file_rmap_pte(). Nobody maps a folio that is @frozen, nor can begin to. */
+static __always_inline void add_rmaps(struct folio **folios, unsigned int nr, bool frozen)
 {
 	for (unsigned int i = 0; i < nr; ) {
 		struct folio *first = folios[i];
 		int nr_new = 0;
 
 		do {
-			nr_new += atomic_inc_and_test(&folios[i]->_mapcount);
+			if (frozen)
+				atomic_set(&folios[i]->_mapcount, 0);
+			nr_new += frozen || atomic_inc_and_test(&folios[i]->_mapcount);
 		} while (++i < nr && folios_share_stats(folios[i], first));
 		__folio_mod_stat(first, nr_new, 0);
 	}
-
-	for (unsigned int i = 0; vma->vm_flags & VM_LOCKED && i < nr; i++)
-		mlock_vma_folio(folios[i], vma);
 }
 
-/* The reference of each folio becomes that of its entry. */
+/* Moves @run past them. */
 static void set_entries(struct cached_run *run, struct folio **folios, unsigned int nr)
 {
 	pte_t first = pte_sw_mkyoung(folio_mk_pte(folios[0], run->vma->vm_page_prot));
@@ -118,6 +96,8 @@ static void set_entries(struct cached_run *run, struct folio **folios, unsigned 
 	bool writable = pte_write(first);
 	pte_t *ptep = run->ptep;
 
+	/* As in folio_test_uptodate(). */
+	smp_rmb();
 	for (unsigned int i = 0; i < nr; i++, ptep++, addr += PAGE_SIZE) {
 		pte_t entry = pte_advance_pfn(first, folio_pfn(folios[i]) - first_pfn);
 
@@ -130,6 +110,71 @@ static void set_entries(struct cached_run *run, struct folio **folios, unsigned 
 		set_ptes(vma->vm_mm, addr, ptep, entry, 1);
 		update_mmu_cache_range(NULL, vma, addr, ptep, 1);
 	}
+
+	run->addr = addr;
+	run->ptep = ptep;
+	run->index += nr;
+}
+
+/* Map the first of @nr folios that have been in these slots, and return how many. */
+static unsigned int map_locked(struct cached_run *run, void __rcu **slots, struct folio **folios,
+			       unsigned int nr)
+{
+	struct address_space *mapping = run->vma->vm_file->f_mapping;
+	pgoff_t index = run->index;
+	unsigned int i = 0;
+
+	while (i < nr && lock_if_ready(folios[i], slots + i, mapping, index + i))
+		i++;
+	if (!i)
+		return 0;
+
+	/* The reference of each folio becomes that of its entry. */
+	nr = i;
+	add_rmaps(folios, nr, false);
+	for (i = 0; run->vma->vm_flags & VM_LOCKED && i < nr; i++)
+		mlock_vma_folio(folios[i], run->vma);
+	set_entries(run, folios, nr);
+
+	for (i = 0; i < nr; i++)
+		folio_unlock(folios[i]);
+	return nr;
+}
+
+/*
+ * The same for folios that only the page cache holds, with one locked instruction where that
+ * takes four. Whoever would truncate a frozen folio gets no reference until it is mapped.
+ */
+static unsigned int map_unused(struct cached_run *run, void __rcu **slots, struct folio **folios,
+			       unsigned int nr)
+{
+	struct xarray *cache = &run->vma->vm_file->f_mapping->i_pages;
+	unsigned int i;
+
+	if (folio_ref_count(folios[0]) != 1 || run->vma->vm_flags & VM_LOCKED ||
+	    !spin_trylock_irq(&cache->xa_lock))
+		return 0;
+
+	/* A node that has left the XArray has no folios in its slots. */
+	for (i = 0; i < nr && folios[i] == rcu_access_pointer(slots[i]); i++) {
+		if (!folio_ref_freeze(folios[i], 1))
+			break;
+		if (!is_small_and_ready(folios[i], BIT(PG_locked))) {
+			folio_ref_unfreeze(folios[i], 1);
+			break;
+		}
+	}
+
+	nr = i;
+	if (nr) {
+		add_rmaps(folios, nr, true);
+		set_entries(run, folios, nr);
+	}
+
+	for (i = 0; i < nr; i++)
+		folio_ref_unfreeze(folios[i], 2);
+	xa_unlock_irq(cache);
+	return nr;
 }
 
 /* Map up to @nr folios from a leaf. Returns how many, which the caller counts in its mm. */
@@ -137,27 +182,28 @@ static unsigned int map_from_leaf(struct cached_run *run, struct xa_node *node, 
 {
 	/* A truncation that this does not see has yet to unmap, and waits for the table. */
 	pgoff_t size = inode_size_in_pages(run->vma->vm_file->f_mapping->host);
-	unsigned int offset = run->index & XA_CHUNK_MASK;
+	unsigned int offset = run->index & XA_CHUNK_MASK, found, done;
 	struct folio *folios[XA_CHUNK_SIZE] __uninitialized;
+	void __rcu **slots = node->slots + offset;
+	pte_t *ptep = run->ptep;
 
-	if (run->index >= size)
-		return 0;
+	/* Locked instructions would keep these cache misses from overlapping. */
+	nr = run->index < size ? umin(umin(nr, XA_CHUNK_SIZE - offset), size - run->index) : 0;
+	for (found = 0; found < nr && pte_none(ptep_get(ptep + found)); found++) {
+		struct folio *folio = rcu_dereference(slots[found]);
 
-	nr = lock_folios(run, node->slots + offset,
-			 umin(umin(nr, XA_CHUNK_SIZE - offset), size - run->index), folios);
-	if (!nr)
-		return 0;
+		if (!is_folio(folio))
+			break;
+		prefetchw(folio);
+		folios[found] = folio;
+	}
 
-	add_rmaps(run->vma, folios, nr);
-	set_entries(run, folios, nr);
-	for (unsigned int i = 0; i < nr; i++)
-		folio_unlock(folios[i]);
+	done = found ? map_unused(run, slots, folios, found) : 0;
+	if (done < found)
+		done += map_locked(run, slots + done, folios + done, found - done);
 
-	run->addr += nr * PAGE_SIZE;
-	run->ptep += nr;
-	run->index += nr;
-	count_vm_events(BATCH_MAPPED, nr);
-	return nr;
+	count_vm_events(BATCH_MAPPED, done);
+	return done;
 }
 
 static bool is_in_leaf(struct xa_state *xas)
@@ -287,7 +333,7 @@ unsigned int map_cached_range(struct fault_range *range)
 	guard(rcu)();
 
 	first = xa_load(&vma->vm_file->f_mapping->i_pages, run.index);
-	if (!is_folio(first) || !is_small_and_ready(first))
+	if (!is_folio(first) || !is_small_and_ready(first, 0))
 		return 0;
 
 	ptes = pte_offset_map_lock(vma->vm_mm, range->pmd, run.addr, &ptl);
