@@ -148,6 +148,7 @@ static unsigned int map_locked(struct cached_run *run, void __rcu **slots, struc
 static unsigned int map_unused(struct cached_run *run, void __rcu **slots, struct folio **folios,
 			       unsigned int nr)
 {
+	const unsigned long busy = BIT(PG_locked) | BIT(PG_writeback);
 	struct xarray *cache = &run->vma->vm_file->f_mapping->i_pages;
 	unsigned int i;
 
@@ -155,11 +156,14 @@ static unsigned int map_unused(struct cached_run *run, void __rcu **slots, struc
 	    !spin_trylock_irq(&cache->xa_lock))
 		return 0;
 
-	/* A node that has left the XArray has no folios in its slots. */
+	/*
+	 * A node that has left the XArray has no folios in its slots. I/O holds no reference,
+	 * but may take one as it ends. Writeback needs this lock to begin.
+	 */
 	for (i = 0; i < nr && folios[i] == rcu_access_pointer(slots[i]); i++) {
-		if (!folio_ref_freeze(folios[i], 1))
+		if (flags_of(folios[i]) & busy || !folio_ref_freeze(folios[i], 1))
 			break;
-		if (!is_small_and_ready(folios[i], BIT(PG_locked))) {
+		if (!is_small_and_ready(folios[i], busy)) {
 			folio_ref_unfreeze(folios[i], 1);
 			break;
 		}

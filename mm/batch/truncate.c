@@ -183,7 +183,10 @@ static unsigned int find_neighbours(struct address_space *mapping, pgoff_t start
 	struct folio *folio = xas_load(&xas);
 	unsigned int nr = 0;
 
-	/* These loads overlap, which they would not between locked instructions. */
+	/*
+	 * These loads overlap, which they would not between locked instructions. A folio under
+	 * I/O must not be frozen even for a moment, as that may take a reference when it ends.
+	 */
 	for (; folio && !xa_is_value(folio) && !(flags_of(folio) & busy); folio = xas_next(&xas)) {
 		if (folio_test_large(folio)) {
 			if (folio->index != xas.xa_index || folio_next_index(folio) > end)
