@@ -26,6 +26,11 @@ DAX = """
 
 EXT4 = guest.DISK + "export PADATA_TEST_EXT4=/dev/zram1"
 
+XFS_AND_BTRFS = """
+    export PADATA_TEST_XFS=/dev/vda PADATA_TEST_BTRFS=/dev/vdb
+    echo 128 | tee /sys/block/vd?/queue/read_ahead_kb >/dev/null
+"""
+
 # For core scheduling. Linux would not look for threads on the emulator's AMD processor, and
 # shows a cookie only once it has random numbers.
 SMT = ("-smp", "threads=2") + (("-cpu", "qemu64,vendor=GenuineIntel,+rdrand")
@@ -57,7 +62,7 @@ SETUP = {
     "populate_test": guest.SWAP + EXT4,
     "file_test": guest.SWAP + EXT4,
     "unmap_test": guest.SWAP,
-    "cache_test": EXT4 + "\nexport PADATA_TEST_XFS=/dev/vda PADATA_TEST_BTRFS=/dev/vdb",
+    "cache_test": EXT4 + XFS_AND_BTRFS,
     "limits_test": guest.SWAP + EXT4,
     "stall_test": LOWER_THE_FORK_FLOOR,
     "memsw_test": guest.SWAP + MEMORY_ON_V1,

@@ -23,13 +23,14 @@ static const char *cannot_fill(void)
 	return NULL;
 }
 
-/* No two words are alike. It starts in the middle of a page, and has a page to spare. */
+/* No two pages are alike. It starts in the middle of a page, and has a page to spare. */
 static char *new_data(size_t size)
 {
-	uint64_t *words = (uint64_t *)map_anon(size + 2 * PAGE, false);
+	size_t total = (size / PAGE + 3) * PAGE;
+	uint64_t *words = (uint64_t *)map_anon(total, false);
 
-	populate((char *)words, size + 2 * PAGE);
-	for (size_t i = 0; i < (size + 2 * PAGE) / sizeof(*words); i += 61)
+	populate((char *)words, total);
+	for (size_t i = 0; i < total / sizeof(*words); i += 61)
 		words[i] = ~i;
 	return (char *)words + 24;
 }
