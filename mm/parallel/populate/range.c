@@ -232,12 +232,18 @@ static bool file_is_easy(struct vm_area_struct *vma, pgoff_t first, pgoff_t last
 
 	guard(rcu)();
 
-	xas_for_each(&xas, folio, last)
-		if (!xas_retry(&xas, folio) && (xa_is_value(folio) || is_poisoned(folio)))
+	xas_for_each(&xas, folio, last) {
+		if (xas_retry(&xas, folio))
+			continue;
+		if (xa_is_value(folio) || is_poisoned(folio))
 			return false;
+		if (xas.xa_index == first)
+			first = PageHead(&folio->page) ? ALIGN(first + 1, 1UL << xas_get_order(&xas)) :
+							 first + 1;
+	}
 
-	if (vma_only_maps_cache(vma) &&
-	    page_cache_next_miss(mapping, first, last - first + 1) <= last)
+	/* That is now the first hole. */
+	if (first <= last && vma_only_maps_cache(vma))
 		return false;
 
 	return last < inode_size_in_pages(mapping->host);
