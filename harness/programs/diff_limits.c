@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/quota.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -47,6 +48,9 @@ static void set_cgroup_limit(const char *name, long room)
 	/* Unlike memory.current, this leaves out what is charged in advance. */
 	stats = exact_stats("memory.stat");
 	used = value_of(stats, "anon") + value_of(stats, "file") + value_of(stats, "kernel");
+
+	/* But also pages that only a pin still holds. */
+	used = MAX(used, read_number(GROUP "/memory.current") - (long)(CHARGE_CACHES * PAGE));
 	write_file(path_in(scene.limited, name), "%ld", used + room * PAGE);
 }
 
