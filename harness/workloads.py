@@ -27,6 +27,8 @@ SCRIPT = ROOT / "harness/programs/workloads.sh"
 NAME = f"workloads-{zlib.crc32(repr(sorted(PACKAGES.values())).encode()):08x}"
 IMAGE = BUILD / f"workloads/{NAME}"
 MACHINE = [guest.Node(cpus=2, mib=6144)]
+# Debian 12's CRIU does not know the vDSO's layout from Linux 6.13 on.
+CMDLINE = "quiet vdso=0"
 
 
 def is_counted() -> bool:
@@ -44,7 +46,7 @@ def boot(name: str, built: Path, drive: str, steps: list[str], timed: bool = Fal
         mount -o remount,ro /mnt
     """
     return guest.run(guest.Boot(
-        f"workloads-{name}", built, MACHINE, job, "quiet", [SCRIPT],
+        f"workloads-{name}", built, MACHINE, job, CMDLINE, [SCRIPT],
         qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800,
         icount=timed and is_counted(), backed=timed and not is_counted())).output
 

@@ -187,6 +187,8 @@ with_criu() {
 restore() {
 	local daemon digest
 
+	# CRIU tries a socket when it starts.
+	ip link set lo up
 	mkfifo /tmp/said
 	mkdir /tmp/image
 	setsid python3.11 - >/dev/null 2>&1 <<-END &
