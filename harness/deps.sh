@@ -23,7 +23,7 @@ bench) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" gnuplot-nox) ;;
 workloads) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" e2fsprogs) ;;
 check | test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest
 	python3-pytest-xdist gnuplot-nox rsync uuid-dev xfsprogs btrfs-progs) ;;
-upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev) ;;
+upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev e2fsprogs) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
 esac
 

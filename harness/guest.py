@@ -32,6 +32,16 @@ DISK = """
     mke2fs -b 4096 -i 4194304 /dev/zram1 >/dev/null
 """
 
+# Other people's tests are too small for helpers otherwise. A stock kernel has none of these.
+LOWEST_FLOORS = """
+    if [ -e /sys/kernel/debug/unmap_min_pages ]; then
+        echo 64 >/sys/kernel/debug/unmap_min_pages
+        echo 1 >/sys/kernel/debug/release_bulk_min_pages
+        echo 640 >/sys/kernel/debug/populate_min_pages
+        echo 1 >/sys/kernel/debug/fork_min_pages
+    fi
+"""
+
 # For x86-64 guests: a device behind an IOMMU, and what gives it to VFIO.
 VFIO_MACHINE = ("-machine", "q35", "-device", "intel-iommu,intremap=on",
                 "-device", "edu,addr=04.0,dma_mask=0xffffffffff")

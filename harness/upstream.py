@@ -1,4 +1,4 @@
-"""make upstream-tests: the kernel's own tests, on the stock kernel and on ours."""
+"""make upstream-tests: the kernel's own tests and Debian's stressors, on stock and on ours."""
 
 import math
 import os
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import guest, kernel, qemu, tree
-from .common import BUILD, LOGS, Failure, logged, selected, step
+from . import guest, kernel, qemu, stress, stressors, tree
+from .common import BUILD, LOGS, Failure, logged, positive_option, selected, step
 from .report import table
 
 OUT = BUILD / "guest/upstream"
@@ -23,15 +23,9 @@ RUNS = 6
 CHANCE = 0.05
 
 PCRYPT = "pcrypt(rfc4106(gcm(aes)))"
-SETUP = guest.SWAP + guest.DISK + """
+SETUP = guest.SWAP + guest.DISK + guest.LOWEST_FLOORS + """
     mkdir /disk /dev/shm; mount -t ext4 /dev/zram1 /disk; cd /disk
     mount -t tmpfs tmpfs /dev/shm
-    if [ -e /sys/kernel/debug/unmap_min_pages ]; then
-        echo 64 >/sys/kernel/debug/unmap_min_pages
-        echo 1 >/sys/kernel/debug/release_bulk_min_pages
-        echo 640 >/sys/kernel/debug/populate_min_pages
-        echo 1 >/sys/kernel/debug/fork_min_pages
-    fi
     pcrypt() { grep -A5 '^driver *: pcrypt(' /proc/crypto | grep 'selftest *: passed'; }
 """
 
@@ -112,12 +106,7 @@ def worst_test(stock: list[set[str]], patched: list[set[str]]) -> tuple[int, int
     return min(counts, key=lambda count: chance(count, len(stock)))
 
 
-def main() -> None:
-    kernel.build("bench", stock=False)
-    tests = build_tests()
-    commands = ["pcrypt", *all_commands(tests)]
-    names = selected(list(dict.fromkeys(command.split()[0] for command in commands)))
-    chosen = [command for command in commands if command.split()[0] in names]
+def compare(tests: Sequence[Path], commands: list[str], chosen: list[str]) -> None:
     stock, patched = run_both(tests, chosen, "all" if chosen == commands else "some")
     if "pcrypt" in stock and "" not in stock["pcrypt"][0]:
         raise Failure("pcrypt was not tested, even on the stock kernel")
@@ -137,4 +126,18 @@ def main() -> None:
         if worse := [command for command in differ if chance(counts[command], RUNS) < CHANCE]:
             raise Failure(f"worse than on the stock kernel: {', '.join(worse)}\n"
                           f"The output is in {LOGS}/upstream-*.output.log")
+
+
+def main() -> None:
+    seed = positive_option("SEED", default=1, limit=stress.MAX_SEED)
+    tests = build_tests()
+    commands = ["pcrypt", *all_commands(tests)]
+    names = selected([*dict.fromkeys(command.split()[0] for command in commands),
+                      "stress-ng", stressors.TRINITY])
+    if chosen := [command for command in commands if command.split()[0] in names]:
+        kernel.build("bench", stock=False)
+        compare(tests, commands, chosen)
+    if debians := (stressors.STRESSORS * ("stress-ng" in names)
+                   + [stressors.TRINITY] * (stressors.TRINITY in names)):
+        stressors.run(debians, seed)
     step("No result is worse than on the stock kernel")

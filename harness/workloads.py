@@ -1,15 +1,14 @@
 """make workloads: Debian's own programs, on the stock kernel and on the patched one."""
 
 import re
-import shutil
-import zlib
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import download, guest, kernel
+from . import disk, guest, kernel
 from .bench.cases import CONTROL, PATCHED, STOCK
 from .bench.main import publish
-from .common import BUILD, ROOT, make, output, positive_option, selected, step
+from .common import ROOT, make, positive_option, selected, step
 from .report import in_turn, median, ratio, table
 
 PACKAGES = {
@@ -23,9 +22,6 @@ PACKAGES = {
     "postgresql": "postgresql-15",
 }
 SCRIPT = ROOT / "harness/programs/workloads.sh"
-# What is unpacked goes by this name, which changes with the packages.
-NAME = f"workloads-{zlib.crc32(repr(sorted(PACKAGES.values())).encode()):08x}"
-IMAGE = BUILD / f"workloads/{NAME}"
 MACHINE = [guest.Node(cpus=2, mib=6144)]
 # Debian 12's CRIU does not know the vDSO's layout from Linux 6.13 on.
 CMDLINE = "quiet vdso=0"
@@ -36,35 +32,21 @@ def is_counted() -> bool:
     return guest.accel() == "tcg"
 
 
-def boot(name: str, built: Path, drive: str, steps: list[str], timed: bool = False) -> str:
-    job = f"""
-        mkdir /mnt
-        mount -t ext4 /dev/vda /mnt
-        for name in proc sys dev; do mkdir -p /mnt/$name; mount -o rbind /$name /mnt/$name; done
+def boot(name: str, built: Path, drive: Sequence[str], steps: list[str], timed: bool = False
+         ) -> str:
+    job = disk.MOUNT + f"""
         cp /bin/{SCRIPT.name} /mnt
         chroot /mnt /bin/bash /{SCRIPT.name} {' '.join(steps)}
         mount -o remount,ro /mnt
     """
     return guest.run(guest.Boot(
         f"workloads-{name}", built, MACHINE, job, CMDLINE, [SCRIPT],
-        qemu_args=("-drive", f"if=virtio,format=raw,{drive}"), timeout=1800,
+        qemu_args=drive, timeout=1800,
         icount=timed and is_counted(), backed=timed and not is_counted())).output
 
 
-def file_option(path: Path) -> str:
-    return f"file={str(path).replace(',', ',,')}"
-
-
-def make_image() -> None:
-    """No package's scripts are run, so this needs no root. A first boot does their part."""
-    files = download.with_dependencies(NAME, "bash", "busybox-static", *PACKAGES.values())
-    IMAGE.parent.mkdir(parents=True, exist_ok=True)
-    draft = IMAGE.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    step("Making a root file system, and a database in it")
-    output([shutil.which("mke2fs") or "/sbin/mke2fs", "-q", "-t", "ext4", "-d", files, draft, "4G"])
-    boot("prepare", kernel.build("bench", stock=True), file_option(draft), ["prepare"])
-    draft.rename(IMAGE)
+def make_database(draft: Path) -> None:
+    boot("prepare", kernel.build("bench", stock=True), disk.as_drive(draft), ["prepare"])
 
 
 def results(word: str, text: str) -> list[tuple[str, int]]:
@@ -75,16 +57,15 @@ def main() -> None:
     names = selected(list(PACKAGES))
     runs = positive_option("RUNS", default=2 if is_counted() else 5, limit=1000)
     built = {which: kernel.build("bench", which != PATCHED) for which in (STOCK, PATCHED, CONTROL)}
-    if not IMAGE.exists():
-        make_image()
+    image = disk.image("workloads", *PACKAGES.values(), prepare=make_database)
 
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     peaks: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in range(runs):
         for which in in_turn(list(built), run):
             step(f"Round {run + 1} of {runs}: {which}")
-            text = boot(f"{which}-{run + 1}", built[which], f"snapshot=on,{file_option(IMAGE)}",
-                        names, timed=True)
+            text = boot(f"{which}-{run + 1}", built[which], disk.snapshot_of(image), names,
+                        timed=True)
             for name, usec in results("took", text):
                 times[name][which].append(usec / 1000)
             for name, kib in results("held", text):

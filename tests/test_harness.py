@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import guest, ktap, portability, tree, upstream
+from harness import guest, ktap, portability, tree, stressors, upstream
 from harness.common import ROOT, Failure
 
 
@@ -46,7 +46,7 @@ def test_both_kernels_get_the_same_runs(monkeypatch, stock, patched, worse):
             for name in re.findall(r"@@ (\w+)", boot.job))
         return guest.Result("", text + "unmap_parallel 1\n")
 
-    monkeypatch.delenv("ONLY", raising=False)
+    monkeypatch.setenv("ONLY", "pcrypt,flaky")
     monkeypatch.setattr(upstream.kernel, "build", lambda config, stock: stock)
     monkeypatch.setattr(upstream, "build_tests", list)
     monkeypatch.setattr(upstream, "all_commands", lambda tests: ["flaky"])
@@ -54,6 +54,20 @@ def test_both_kernels_get_the_same_runs(monkeypatch, stock, patched, worse):
     with pytest.raises(Failure, match="worse.*flaky") if worse else contextlib.nullcontext():
         upstream.main()
     assert left == {True: [], False: []}
+
+
+@pytest.mark.parametrize("on_patched, on_stock, message", [
+    ([], [], None), (["vm"], ["vm"], None), (["vm", "brk"], ["brk"], "only on the patched.*: vm$"),
+    (stressors.NAMES, stressors.NAMES, "too many"),
+])
+def test_a_stressor_that_fails_is_run_on_stock(monkeypatch, on_patched, on_stock, message):
+    def failed_on(stock, names, seed):
+        assert names == (on_patched if stock else stressors.NAMES)
+        return on_stock if stock else on_patched
+
+    monkeypatch.setattr(stressors, "failed_on", failed_on)
+    with pytest.raises(Failure, match=message) if message else contextlib.nullcontext():
+        stressors.run(stressors.NAMES, 1)
 
 
 def test_a_warning_fails_every_commit_that_has_it(monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness import arch, guest, ktap, programs
+from harness import arch, disk, guest, ktap, programs
 from harness.common import output
 from harness.guest import Node
 
@@ -141,7 +141,7 @@ def other_file_systems(directory):
         image = directory / kind
         output(["truncate", "-s", "320M", image])
         output([shutil.which(f"mkfs.{kind}") or f"/sbin/mkfs.{kind}", "-q", image])
-        yield from ("-drive", f"if=virtio,format=raw,file={str(image).replace(',', ',,')}")
+        yield from disk.as_drive(image)
 
 
 @pytest.mark.parametrize("name", NAMES)

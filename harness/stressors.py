@@ -1,0 +1,81 @@
+"""Debian's stress-ng and trinity, in a guest with KASAN and lockdep. They reach nothing beyond it."""
+
+import re
+from collections.abc import Sequence
+
+from . import disk, guest, kernel
+from .common import Failure, step
+
+# Those that check their memory or their files, and need no more than our guests have.
+STRESSORS = """
+    bigheap brk copy-file dev-shm fallocate fork fpunch hdd iomix madvise malloc memfd mincore mlock
+    mlockmany mmap mmapaddr mmapfixed mmapfork mmaphuge mmapmany mprotect mremap msync munmap numa
+    pagemove pageswap readahead remap rmap seal sendfile shm shm-sysv stack stackmmap tlb-shootdown
+    tmpfs userfaultfd vm vm-addr vm-rw vm-splice
+""".split()
+TRINITY = "trinity"
+NAMES = [*STRESSORS, TRINITY]
+
+SECONDS_EACH = 8
+CALLS = 20_000
+MEMORY_CALLS = """
+    mmap munmap mremap mprotect madvise mincore mlock mlock2 munlock msync mbind move_pages
+    memfd_create fallocate ftruncate fadvise64 readahead pwrite64
+""".split()
+
+# The defaults are for a machine that is a hundred times as fast.
+SIZES = " ".join(f"--{name}-bytes 24M" for name in (
+    "fallocate", "hdd", "iomix", "memfd", "mmap", "mremap", "msync", "readahead",
+    "shm", "shm-sysv", "userfaultfd", "vm", "vm-rw", "vm-splice"))
+
+NODES = [guest.Node(cpus=2, mib=1024), guest.Node(cpus=2, mib=1024)]
+SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
+    mkdir -p /mnt/work /mnt/dev/shm /mnt/etc
+    mount -t ext4 /dev/zram1 /mnt/work
+    mount -t tmpfs tmpfs /mnt/dev/shm
+    chmod 777 /mnt/work
+    echo nobody:x:65534:65534::/work:/bin/false >/mnt/etc/passwd
+    echo 1 >/sys/kernel/mm/ksm/run
+    echo -1000 >/proc/self/oom_score_adj
+""" + guest.LOWEST_FLOORS
+
+# At least one of these programs must have got to each.
+COUNTERS = ("batch_populated", "batch_unmapped", "batch_forked", "unmap_parallel",
+            "populate_parallel")
+
+
+def command(name: str, seed: int) -> str:
+    if name == TRINITY:
+        calls = " ".join(f"-c {call}" for call in MEMORY_CALLS)
+        run = (f"/bin/busybox start-stop-daemon -S -c 65534:65534 -x /usr/bin/trinity -- "
+               f"-qq -l off -a 64 -C 3 -N {CALLS} -s {seed} --disable-fds=sockets,perf,drm {calls}")
+    else:
+        run = (f"/usr/bin/stress-ng --{name} 2 --verify --oomable --seed {seed} "
+               f"-t {SECONDS_EACH} {SIZES}")
+    return f"chroot /mnt /bin/busybox sh -c 'cd /work; exec {run}' && echo '@passed {name}' || true\n"
+
+
+def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
+    image = disk.image("stressors", "stress-ng", "trinity")
+    boot = guest.Boot(
+        f"stressors-{'stock' if stock else 'patched'}", kernel.build("debug", stock), NODES,
+        SETUP + "".join(command(name, seed) for name in names) + "cat /proc/vmstat",
+        qemu_args=disk.snapshot_of(image), timeout=900 + 20 * SECONDS_EACH * len(names))
+    text = guest.run(boot).output
+    if not stock and names == NAMES:
+        for idle in re.findall(rf"^({'|'.join(COUNTERS)}) 0", text, re.M):
+            raise boot.failure(f"left {idle} at 0")
+    passed = re.findall(r"^@passed (\S+)", text, re.M)
+    return [name for name in names if name not in passed]
+
+
+def run(names: Sequence[str], seed: int) -> None:
+    step(f"Running {len(names)} of Debian's stressors with seed {seed}")
+    failed = failed_on(False, names, seed)
+    on_stock = failed_on(True, failed, seed) if failed else []
+    if worse := [name for name in failed if name not in on_stock]:
+        raise Failure(f"these fail only on the patched kernel, with SEED={seed}: {', '.join(worse)}")
+    if len(failed) > len(names) / 4:
+        raise Failure(f"too many fail on both kernels to show anything: {', '.join(failed)}")
+    print(f"{len(names) - len(failed)} of {len(names)} pass."
+          + f" These fail on the stock kernel too: {', '.join(failed)}" * bool(failed))
