@@ -63,7 +63,7 @@ def run(name: str, seed: int, seconds: int) -> str:
             helped = re.search(rf"^{job}_parallel [1-9]", result.output, re.M)
             if bool(helped) == (config == "rt"):
                 raise boot.failure(f"had {'a' if helped else 'no'} parallel {job}")
-        for idle in re.findall(r"^batch_(filled_ahead|filled|mapped|evicted) 0", result.output, re.M):
+        for idle in re.findall(r"^batch_(filled\w*|mapped|evicted) 0", result.output, re.M):
             raise boot.failure(f"left batch_{idle} at 0")
     except Failure as failure:
         raise Failure(f"{failure}\n"

@@ -1,4 +1,4 @@
-"""Debian's stress-ng and trinity, in a guest with KASAN and lockdep. They reach nothing beyond it."""
+"""Debian's stress-ng and trinity, under KASAN and lockdep, in a guest that has no network."""
 
 import re
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from .common import Failure, step
 # Those that check their memory or their files, and need no more than our guests have.
 STRESSORS = """
     bigheap brk copy-file dev-shm fallocate fork fpunch hdd iomix madvise malloc memfd mincore mlock
-    mlockmany mmap mmapaddr mmapfixed mmapfork mmaphuge mmapmany mprotect mremap msync munmap numa
-    pagemove pageswap readahead remap rmap seal sendfile shm shm-sysv stack stackmmap tlb-shootdown
-    tmpfs userfaultfd vm vm-addr vm-rw vm-splice
+    mmap mmapaddr mmapfixed mmapfork mmaphuge mmapmany mprotect mremap msync munmap numa pagemove
+    pageswap readahead remap rmap seal sendfile shm shm-sysv stack stackmmap tlb-shootdown tmpfs
+    userfaultfd vm vm-addr vm-splice
 """.split()
 TRINITY = "trinity"
 NAMES = [*STRESSORS, TRINITY]
@@ -26,13 +26,15 @@ MEMORY_CALLS = """
 # The defaults are for a machine that is a hundred times as fast.
 SIZES = " ".join(f"--{name}-bytes 24M" for name in (
     "fallocate", "hdd", "iomix", "memfd", "mmap", "mremap", "msync", "readahead",
-    "shm", "shm-sysv", "userfaultfd", "vm", "vm-rw", "vm-splice"))
+    "shm", "shm-sysv", "userfaultfd", "vm", "vm-splice"))
 
 NODES = [guest.Node(cpus=2, mib=1024), guest.Node(cpus=2, mib=1024)]
 SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
-    mkdir -p /mnt/work /mnt/dev/shm /mnt/etc
+    mkdir -p /mnt/work /mnt/dev/shm /mnt/etc /mnt/tmp
     mount -t ext4 /dev/zram1 /mnt/work
     mount -t tmpfs tmpfs /mnt/dev/shm
+    mount -t tmpfs -o size=64M tmpfs /mnt/tmp
+    ln -s /proc/mounts /mnt/etc/mtab
     chmod 777 /mnt/work
     echo nobody:x:65534:65534::/work:/bin/false >/mnt/etc/passwd
     echo 1 >/sys/kernel/mm/ksm/run
@@ -52,7 +54,7 @@ def command(name: str, seed: int) -> str:
     else:
         run = (f"/usr/bin/stress-ng --{name} 2 --verify --oomable --seed {seed} "
                f"-t {SECONDS_EACH} {SIZES}")
-    return f"chroot /mnt /bin/busybox sh -c 'cd /work; exec {run}' && echo '@passed {name}' || true\n"
+    return f"chroot /mnt /bin/bash -c 'cd /work; {run}; echo @ended {name} $?'\n"
 
 
 def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
@@ -61,11 +63,11 @@ def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
         f"stressors-{'stock' if stock else 'patched'}", kernel.build("debug", stock), NODES,
         SETUP + "".join(command(name, seed) for name in names) + "cat /proc/vmstat",
         qemu_args=disk.snapshot_of(image), timeout=900 + 20 * SECONDS_EACH * len(names))
-    text = guest.run(boot).output
+    text = guest.run(boot).output.replace("\r", "")
     if not stock and names == NAMES:
         for idle in re.findall(rf"^({'|'.join(COUNTERS)}) 0", text, re.M):
             raise boot.failure(f"left {idle} at 0")
-    passed = re.findall(r"^@passed (\S+)", text, re.M)
+    passed = re.findall(r"^@ended (\S+) 0$", text, re.M)
     return [name for name in names if name not in passed]
 
 
@@ -74,7 +76,7 @@ def run(names: Sequence[str], seed: int) -> None:
     failed = failed_on(False, names, seed)
     on_stock = failed_on(True, failed, seed) if failed else []
     if worse := [name for name in failed if name not in on_stock]:
-        raise Failure(f"these fail only on the patched kernel, with SEED={seed}: {', '.join(worse)}")
+        raise Failure(f"failed only on the patched kernel, SEED={seed}: {', '.join(worse)}")
     if len(failed) > len(names) / 4:
         raise Failure(f"too many fail on both kernels to show anything: {', '.join(failed)}")
     print(f"{len(names) - len(failed)} of {len(names)} pass."

@@ -50,7 +50,7 @@ def compare(runs: int) -> str:
         return ratio(times[call.name, STOCK], times[call.name, which])
 
     return table(
-        f"{MIB} MiB on real CPUs: median ns for each 4 KiB in {runs} boots, and the gain over stock",
+        f"{MIB} MiB on real CPUs: median ns for each 4 KiB in {runs} boots, and gains over stock",
         ["Call", STOCK, PATCHED, "Faster", "Control", "2 CPUs", "2 CPUs, helpers off", *SMALL],
         ([call.name, median(times[call.name, STOCK]), median(times[call.name, PATCHED]),
           *(gain(call, which) for which in (PATCHED, CONTROL, two(PATCHED), two(OFF))),

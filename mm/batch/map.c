@@ -17,7 +17,7 @@
 #include "map.h"
 
 /* Far below the count at which a fault may be refused one more reference. */
-#define MAX_REFS	(1 << 20)
+#define MAX_REFS	SZ_1M
 
 #define WINDOW_PAGES	PHYS_PFN(FAULT_AROUND_SIZE)
 
@@ -224,7 +224,10 @@ static unsigned int map_up_to(struct cached_run *run, unsigned long end)
 		XA_STATE(xas, &run->vma->vm_file->f_mapping->i_pages, run->index);
 
 		xas_load(&xas);
-		nr = is_in_leaf(&xas) ? map_from_leaf(run, xas.xa_node, PHYS_PFN(end - run->addr)) : 0;
+		if (!is_in_leaf(&xas))
+			break;
+
+		nr = map_from_leaf(run, xas.xa_node, PHYS_PFN(end - run->addr));
 		done += nr;
 	} while (nr && run->addr < end && !(run->index & XA_CHUNK_MASK));
 
@@ -296,13 +299,14 @@ unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigne
 		.index = xas->xa_index + 1,
 	};
 	unsigned int nr;
+	pgoff_t end;
 
 	if (!is_in_leaf(xas) || !(run.index & XA_CHUNK_MASK))
 		return 0;
 
 	/* The fault's own page decides its result, and counts as a hit for readahead. */
-	nr = map_from_leaf(&run, xas->xa_node,
-			   (vmf->pgoff >= run.index ? min(last + 1, vmf->pgoff) : last + 1) - run.index);
+	end = vmf->pgoff >= run.index ? min(last + 1, vmf->pgoff) : last + 1;
+	nr = map_from_leaf(&run, xas->xa_node, end - run.index);
 	if (!nr)
 		return 0;
 

@@ -191,7 +191,8 @@ unsigned int shmem_populate_step(struct inode *inode, pgoff_t index, unsigned in
 	if (!new)
 		return 0;
 
-	shmem_add_new_folios(inode, index, new, NULL, BIT(zeroed ? PG_uptodate : PG_dirty), !zeroed);
+	shmem_add_new_folios(inode, index, new, NULL, BIT(zeroed ? PG_uptodate : PG_dirty),
+			     !zeroed);
 	return shmem_finish_new_folios(new, BATCH_POPULATED);
 }
 

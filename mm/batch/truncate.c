@@ -245,7 +245,8 @@ static bool remove_unused(struct address_space *mapping, pgoff_t *start, pgoff_t
 	if (!spin_trylock_irq(&mapping->i_pages.xa_lock))
 		return false;
 
-	*start = remove_unused_and_unlock(mapping, first, end, BIT(PG_locked) | BIT(PG_head), folios);
+	*start = remove_unused_and_unlock(mapping, first, end, BIT(PG_locked) | BIT(PG_head),
+					  folios);
 	return *start > first && *start % CACHE_BATCH_PAGES == 0;
 }
 

@@ -61,9 +61,9 @@ static enum vm_event_item begin_job(struct fill_job *fj, unsigned long addr,
 		return result;
 
 	/* Only the caller has the protection keys that apply to the data. */
-	while (nr < min(*nr_steps, fit) &&
-	       uffd_fillable(fj->copy, fj->vma, addr + nr * POPULATE_STEP_SIZE) == POPULATE_STEP_PAGES)
-		nr++;
+	for (unsigned long at = addr; nr < min(*nr_steps, fit); at += POPULATE_STEP_SIZE, nr++)
+		if (uffd_fillable(fj->copy, fj->vma, at) < POPULATE_STEP_PAGES)
+			break;
 
 	*nr_steps = nr;
 	if (!mm_job_init(&fj->steps.job, MM_JOB_POPULATE, nr * POPULATE_STEP_PAGES))

@@ -204,7 +204,9 @@ static unsigned long estimate_work(struct populate *pop, struct vm_area_struct *
 	for (; nr; nr--, end -= span) {
 		unsigned long missing = sample_missing(vma, end - span, end, pop->gup_flags);
 
-		work += vma_only_maps_cache(vma) ? cached_work(vma, end - PAGE_SIZE, missing) : missing;
+		if (vma_only_maps_cache(vma))
+			missing = cached_work(vma, end - PAGE_SIZE, missing);
+		work += missing;
 	}
 
 	return work;
@@ -238,8 +240,8 @@ static bool file_is_easy(struct vm_area_struct *vma, pgoff_t first, pgoff_t last
 		if (xa_is_value(folio) || is_poisoned(folio))
 			return false;
 		if (xas.xa_index == first)
-			first = PageHead(&folio->page) ? ALIGN(first + 1, 1UL << xas_get_order(&xas)) :
-							 first + 1;
+			first = ALIGN(first + 1,
+				      PageHead(&folio->page) ? BIT(xas_get_order(&xas)) : 1);
 	}
 
 	/* That is now the first hole. */
@@ -258,7 +260,8 @@ static bool faults_are_easy(struct vm_area_struct *vma, unsigned long start, uns
 		if (missing_pages(vma, start, next, gup_flags) < 0)
 			return false;
 		if (!vma_is_anonymous(vma) &&
-		    !file_is_easy(vma, linear_page_index(vma, start), linear_page_index(vma, next - 1)))
+		    !file_is_easy(vma, linear_page_index(vma, start),
+				  linear_page_index(vma, next - 1)))
 			return false;
 		cond_resched();
 	}

@@ -212,7 +212,7 @@ static uint64_t *map_some(FIXTURE_DATA(cache) * self, bool batched, long *faults
 	*faults = -minor_faults();
 	for (size_t at = 0; at < PMD; at += 37 * PAGE)
 		__atomic_load_n(self->mem + at, __ATOMIC_RELAXED);
-	must(!madvise(self->mem + PMD + 3 * PAGE, PMD + 70 * PAGE, MADV_POPULATE_READ), "populating");
+	must(!madvise(self->mem + PMD + 3 * PAGE, PMD + 70 * PAGE, MADV_POPULATE_READ), "madvise");
 	*faults += minor_faults();
 
 	settle();

@@ -12,7 +12,7 @@
 #include "uffd.h"
 
 #define BATCH_PAGES	"/proc/sys/vm/batch_pages"
-#define PM_UFFD_WP	(1ULL << 57)
+#define PM_UFFD_WP_BIT	57
 
 static const char *cannot_fill(void)
 {
@@ -125,7 +125,7 @@ TEST_F_TIMEOUT(copy, write_protected, TIMEOUT)
 
 	entries = pagemap_of(getpid(), self->mem, self->size);
 	for (size_t i = 0; i < self->size / PAGE; i++)
-		protected += !!(entries[i] & PM_UFFD_WP);
+		protected += entries[i] >> PM_UFFD_WP_BIT & 1;
 	EXPECT_EQ(protected, self->size / PAGE);
 
 	/* The userfaultfd is only for user mode, so the kernel's own write fails. */
@@ -138,7 +138,8 @@ TEST_F_TIMEOUT(copy, up_to_a_page_that_is_there, TIMEOUT)
 
 	/* The file's page is in no page table, so only the page cache tells of it. */
 	ASSERT_EQ(variant->shared ? pwrite(self->memfd, self->data, PAGE, at) :
-				    uffd_copy(self->uffd, self->mem + at, self->data, PAGE, 0), PAGE);
+				    uffd_copy(self->uffd, self->mem + at, self->data, PAGE, 0),
+		  PAGE);
 
 	ASSERT_EQ(copy_from(self, 0, 0), at);
 	EXPECT_EQ(errno, EAGAIN);
@@ -278,21 +279,29 @@ FIXTURE_VARIANT(writing)
 	bool batched;
 };
 
-#define WRITING(name, is_batched) \
-	FIXTURE_VARIANT_ADD(writing, name) { .prepare = (name), .batched = (is_batched) }
+FIXTURE_VARIANT_ADD(writing, as_it_is) { as_it_is, .batched = true };
 
-WRITING(as_it_is, true);
-WRITING(unaligned, true);
-WRITING(within_the_size, true);
-WRITING(appended, true);
-WRITING(over_a_page, true);
-WRITING(data_faults, true);
-WRITING(from_itself, false);
-WRITING(sealed_large_enough, true);
-WRITING(sealed_too_small, false);
-WRITING(sealed_for_writes, false);
-WRITING(size_limit, true);
-WRITING(full_tmpfs, false);
+FIXTURE_VARIANT_ADD(writing, unaligned) { unaligned, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, within_the_size) { within_the_size, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, appended) { appended, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, over_a_page) { over_a_page, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, data_faults) { data_faults, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, from_itself) { from_itself };
+
+FIXTURE_VARIANT_ADD(writing, sealed_large_enough) { sealed_large_enough, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, sealed_too_small) { sealed_too_small };
+
+FIXTURE_VARIANT_ADD(writing, sealed_for_writes) { sealed_for_writes };
+
+FIXTURE_VARIANT_ADD(writing, size_limit) { size_limit, .batched = true };
+
+FIXTURE_VARIANT_ADD(writing, full_tmpfs) { full_tmpfs };
 
 FIXTURE_SETUP(writing)
 {
