@@ -46,7 +46,7 @@ teardown: ## Build the static teardown benchmark, to run on any kernel
 deb: ## Build Debian packages of the kernel and its tests in build/deb/
 rpm: ## Build the same as RPM packages in build/rpm/
 stress: ## Race large unmaps against reclaim, hotplug and more
-upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stock and patched
+upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stress-ng and trinity
 lint: ## Run the static checks
 portability: ## Check other configs and compilers, every commit, and installing
 patches: ## Write the series to build/patches/

@@ -38,7 +38,8 @@ SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
     chmod 777 /mnt/work
     echo nobody:x:65534:65534::/work:/bin/false >/mnt/etc/passwd
     echo 1 >/sys/kernel/mm/ksm/run
-    echo -1000 >/proc/self/oom_score_adj
+    echo 1 >/proc/sys/vm/unprivileged_userfaultfd
+    ulimit -l 65536
 """ + guest.LOWEST_FLOORS
 
 # At least one of these programs must have got to each.
@@ -47,14 +48,15 @@ COUNTERS = ("batch_populated", "batch_unmapped", "batch_forked", "unmap_parallel
 
 
 def command(name: str, seed: int) -> str:
+    """Not as root, who could poison pages and change the machine's settings."""
     if name == TRINITY:
         calls = " ".join(f"-c {call}" for call in MEMORY_CALLS)
-        run = (f"/bin/busybox start-stop-daemon -S -c 65534:65534 -x /usr/bin/trinity -- "
-               f"-qq -l off -a 64 -C 3 -N {CALLS} -s {seed} --disable-fds=sockets,perf,drm {calls}")
+        run = (f"trinity -- -qq -l off -a 64 -C 3 -N {CALLS} -s {seed} "
+               f"--disable-fds=sockets,perf,drm {calls}")
     else:
-        run = (f"/usr/bin/stress-ng --{name} 2 --verify --oomable --seed {seed} "
-               f"-t {SECONDS_EACH} {SIZES}")
-    return f"chroot /mnt /bin/bash -c 'cd /work; {run}; echo @ended {name} $?'\n"
+        run = f"stress-ng -- --{name} 2 --verify --oomable --seed {seed} -t {SECONDS_EACH} {SIZES}"
+    return ("chroot /mnt /bin/bash -c 'cd /work; /bin/busybox start-stop-daemon -S -p /none "
+            f"-c 65534:65534 -x /usr/bin/{run}; echo @ended {name} $?'\n")
 
 
 def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
