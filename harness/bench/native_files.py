@@ -44,14 +44,15 @@ def one_boot(which: str, cpus: int) -> native.Round:
 def compare(runs: int) -> str:
     times = native.measure({
         **{which: partial(one_boot, which, 1) for which in (STOCK, PATCHED, CONTROL)},
-        **{two(which): partial(one_boot, which, 2) for which in (PATCHED, OFF)}}, runs)
+        **{two(which): partial(one_boot, which, 2) for which in (STOCK, PATCHED, OFF)}}, runs)
 
-    def gain(call: Call, which: str) -> str:
-        return ratio(times[call.name, STOCK], times[call.name, which])
+    def gain(call: Call, which: str, stock: str = STOCK) -> str:
+        return ratio(times[call.name, stock], times[call.name, which])
 
     return table(
         f"{MIB} MiB on real CPUs: median ns for each 4 KiB in {runs} boots, and gains over stock",
         ["Call", STOCK, PATCHED, "Faster", "Control", "2 CPUs", "2 CPUs, helpers off", *SMALL],
         ([call.name, median(times[call.name, STOCK]), median(times[call.name, PATCHED]),
-          *(gain(call, which) for which in (PATCHED, CONTROL, two(PATCHED), two(OFF))),
+          gain(call, PATCHED), gain(call, CONTROL),
+          *(gain(call, two(which), two(STOCK)) for which in (PATCHED, OFF)),
           *(gain(smaller(call, size), PATCHED) for size in SMALL)] for call in LARGE))
