@@ -44,8 +44,8 @@ def all_but(options: str) -> Build:
 
 
 BUILDS = {
-    "i386": Build("SMP PADATA_MT BATCHED_ZAP BATCHED_RELEASE PARALLEL_POPULATE M686 HIGHMEM4G "
-                  "BATCHED_FAULT BATCHED_FORK " + USUAL + WITH_USUAL, ("ARCH=i386",)),
+    "i386": Build("SMP PADATA_MT PARALLEL_POPULATE PARALLEL_FALLOCATE M686 HIGHMEM4G " + USUAL,
+                  ("ARCH=i386",)),
     "no-smp": Build("64BIT " + USUAL.replace("CPUSETS ", "")),
     "no-mmu": Build("CGROUPS MEMCG", (
         "ARCH=arm", "CROSS_COMPILE=arm-linux-gnueabi-", "CC=ccache arm-linux-gnueabi-gcc")),
