@@ -214,9 +214,8 @@ pgoff_t __shmem_populate_more(struct shmem_populate *pop, pgoff_t index)
 	pgoff_t step_end = ALIGN(index, POPULATE_STEP_PAGES), end, done;
 	unsigned int nr;
 
-	/* With 32 bits, the last step of a file ends at 0. */
 	pop->not_before = ULONG_MAX;
-	if (!batching(SHMEM_ALLOC) || !batching(FAULT) || step_end < index)
+	if (!batching(SHMEM_ALLOC) || !batching(FAULT))
 		return index;
 
 	pop->not_before = step_end;
