@@ -35,9 +35,13 @@ size_t qemu_plugin_tb_n_insns(const void *tb);
 uint64_t qemu_plugin_tb_vaddr(const void *tb);
 void *qemu_plugin_tb_get_insn(const void *tb, size_t index);
 void *qemu_plugin_insn_haddr(const void *insn);
+uint64_t qemu_plugin_insn_vaddr(const void *insn);
 size_t qemu_plugin_insn_size(const void *insn);
 #define NO_REGISTERS	0
 #define ANY_ACCESS	3
+
+#define PAGE		4096
+#define KERNEL_TEXT	0xffffffff80000000
 
 #define NR_SITES	65536
 #define MAX_HELD	16
@@ -177,9 +181,19 @@ static void on_release(unsigned int cpu, uint32_t info, uint64_t lock, void *dat
 	hold->lock = 0;
 }
 
+/* NULL if it runs into a program's next page, which may be anywhere in the host's memory. */
+static const unsigned char *code_of(void *insn)
+{
+	uint64_t address = qemu_plugin_insn_vaddr(insn);
+
+	if (address < KERNEL_TEXT && address % PAGE + qemu_plugin_insn_size(insn) > PAGE)
+		return NULL;
+	return qemu_plugin_insn_haddr(insn);
+}
+
 static void watch_lock_instruction(struct block *block, void *insn)
 {
-	const unsigned char *code = qemu_plugin_insn_haddr(insn);
+	const unsigned char *code = code_of(insn);
 	size_t size = qemu_plugin_insn_size(insn);
 
 	/* A 32-bit cmpxchg takes a spinlock, and storing a zero byte releases it. */
@@ -202,7 +216,7 @@ static void on_repeat(unsigned int cpu, uint32_t info, uint64_t address, void *d
  */
 static void count_repeats(struct block *block, void *insn)
 {
-	const unsigned char *code = qemu_plugin_insn_haddr(insn);
+	const unsigned char *code = code_of(insn);
 	size_t size = qemu_plugin_insn_size(insn);
 
 	if (code && size <= 3 && code[0] == 0xf3 && (code[size - 1] | 1) == 0xab) {
@@ -214,7 +228,7 @@ static void count_repeats(struct block *block, void *insn)
 /* A lock prefix, or an xchg with memory, which needs none. */
 static bool is_atomic(void *insn)
 {
-	const unsigned char *code = qemu_plugin_insn_haddr(insn);
+	const unsigned char *code = code_of(insn);
 
 	if (!code)
 		return false;

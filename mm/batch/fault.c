@@ -431,7 +431,7 @@ unsigned int gup_batch(struct vm_area_struct *vma, unsigned long addr, unsigned 
 		range.nr = map_cached_range(&range);
 		/* After a fault for a large folio, the rest of it can be followed. */
 		if (range.nr || !fills)
-			return range.nr ? follow_range(&range) : 0;
+			return range.nr && pages ? follow_range(&range) : range.nr;
 	}
 
 	range.nr = empty ? nr : range.nr;

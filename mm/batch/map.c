@@ -11,6 +11,7 @@
  */
 #include <linux/mmu_notifier.h>
 #include <linux/pagemap.h>
+#include <linux/swap.h>
 
 #include "ahead.h"
 #include "fault.h"
@@ -31,6 +32,7 @@
  * @ptep: That entry.
  * @index: Its place in the file.
  * @ahead: They stand for faults that may never come.
+ * @touch: Their folios are to be marked as accessed.
  */
 struct cached_run {
 	struct vm_area_struct *vma;
@@ -38,6 +40,7 @@ struct cached_run {
 	pte_t *ptep;
 	pgoff_t index;
 	bool ahead;
+	bool touch;
 };
 
 static __always_inline bool is_small_and_ready(struct folio *folio, unsigned long busy)
@@ -206,6 +209,9 @@ static unsigned int map_from_leaf(struct cached_run *run, struct xa_node *node, 
 	if (done < found)
 		done += map_locked(run, slots + done, folios + done, found - done);
 
+	for (unsigned int i = 0; run->touch && i < done; i++)
+		folio_mark_accessed(folios[i]);
+
 	count_vm_events(BATCH_MAPPED, done);
 	return done;
 }
@@ -316,7 +322,8 @@ unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigne
 
 /**
  * map_cached_range - map a leading part of a range as read faults would
- * @range: It is of a file whose pages are mapped by filemap_map_pages().
+ * @range: It is of a file whose pages are mapped by filemap_map_pages(). If it wants
+ *	the pages, they have yet to be followed.
  *
  * Return: The number of pages that are mapped, which may be 0.
  */
@@ -325,6 +332,7 @@ unsigned int map_cached_range(struct fault_range *range)
 	struct vm_area_struct *vma = range->vma;
 	struct cached_run run = {
 		.vma = vma, .addr = range->addr, .index = linear_page_index(vma, range->addr),
+		.touch = range->flags & FOLL_TOUCH && !range->pages,
 	};
 	unsigned long end = range->addr + range->nr * PAGE_SIZE;
 	spinlock_t *ptl;	/* That of the table. */
