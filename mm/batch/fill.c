@@ -17,7 +17,7 @@
 #include "shmem.h"
 
 /* Each refusal in a row makes the pause so many times longer. */
-#define PAUSE_FACTOR	8
+#define PAUSE_FACTOR	8U
 
 /* A batch at @page has done @nr pages, and has not been cut short if it is @whole. */
 static size_t set_pace(struct fill_pace *pace, unsigned long page, unsigned int nr, bool whole)
@@ -116,6 +116,13 @@ size_t __write_batched(struct address_space *mapping, loff_t pos, struct iov_ite
 	/* The last page counts towards a large folio even if it is written only in part. */
 	end = shmem_small_hole_end(inode, NULL, index,
 				   umin(step_end, DIV_ROUND_UP_ULL(write_end, PAGE_SIZE)));
+
+	/* Where one page is overwritten, the next ones mostly are too. */
+	if (end == index) {
+		pace->pause = max(pace->pause, PAUSE_FACTOR);
+		return set_pace(pace, index, 0, false);
+	}
+
 	nr = write_to_hole(inode, index, umin(end - index, iov_iter_count(from) / PAGE_SIZE), from);
 	return set_pace(pace, index, nr, index + nr == step_end);
 }

@@ -29,8 +29,8 @@ size_t __write_batched(struct address_space *mapping, loff_t pos, struct iov_ite
 static inline size_t write_batched(struct address_space *mapping, loff_t pos,
 				   struct iov_iter *from, struct fill_pace *pace)
 {
-	if (!batching(FILL) || iov_iter_count(from) < FILL_MIN_SIZE ||
-	    pos >> PAGE_SHIFT < pace->not_before)
+	if (!batching(FILL) || pos >> PAGE_SHIFT < pace->not_before ||
+	    iov_iter_count(from) < FILL_MIN_SIZE)
 		return 0;
 
 	return __write_batched(mapping, pos, from, pace);

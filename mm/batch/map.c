@@ -286,7 +286,7 @@ static unsigned int map_ahead(struct vm_fault *vmf, struct cached_run *run)
 {
 	unsigned long end = pmd_addr_end(vmf->address, run->vma->vm_end);
 
-	if (!faulting_ahead() || !fault_is_own(vmf) || run->addr >= end ||
+	if (!faulting_ahead() || !fault_is_own(vmf, 0) || run->addr >= end ||
 	    !IS_ALIGNED(run->addr, FAULT_AROUND_SIZE) || counts_hits(run->vma) ||
 	    mm_has_notifiers(run->vma->vm_mm) ||
 	    run->vma->vm_flags & (VM_RAND_READ | VM_LOCKED | VM_EXEC))

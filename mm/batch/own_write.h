@@ -15,15 +15,15 @@
  * Is it an access by the process, or by a system call of it? GUP knows how much it needs, and
  * must get no more. Only for KVM are its faults interruptible, and KVM has a notifier.
  */
-static inline bool fault_is_own(struct vm_fault *vmf)
+static inline bool fault_is_own(struct vm_fault *vmf, unsigned int flags)
 {
-	return (vmf->flags & (FAULT_FLAG_INTERRUPTIBLE | FAULT_FLAG_REMOTE)) ==
-	       FAULT_FLAG_INTERRUPTIBLE;
+	flags |= FAULT_FLAG_INTERRUPTIBLE;
+	return (vmf->flags & (flags | FAULT_FLAG_REMOTE)) == flags;
 }
 
 static inline bool fault_is_own_write(struct vm_fault *vmf)
 {
-	return vmf->flags & FAULT_FLAG_WRITE && fault_is_own(vmf);
+	return fault_is_own(vmf, FAULT_FLAG_WRITE);
 }
 
 /* If so, somebody counts on a fault for each page that is written. */

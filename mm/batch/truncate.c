@@ -174,11 +174,11 @@ static bool freeze_if_unused(struct folio *folio, unsigned long busy)
 	return false;
 }
 
-/* Find the folios that follow each other from @start on, in its node, and lie in the range. */
+/* Find neighbouring folios from @start on. A small first one keeps to its node. */
 static unsigned int find_neighbours(struct address_space *mapping, pgoff_t start, pgoff_t end,
 				    unsigned long busy, struct folio **folios)
 {
-	pgoff_t last = min(end - 1, start | (CACHE_BATCH_PAGES - 1));
+	pgoff_t last = min(end - 1, start | (PMD_SIZE / PAGE_SIZE - 1));
 	XA_STATE(xas, &mapping->i_pages, start);
 	struct folio *folio = xas_load(&xas);
 	unsigned int nr = 0;
@@ -192,10 +192,12 @@ static unsigned int find_neighbours(struct address_space *mapping, pgoff_t start
 			if (folio->index != xas.xa_index || folio_next_index(folio) > end)
 				break;
 			xas_advance(&xas, folio_next_index(folio) - 1);
+		} else if (!nr) {
+			last = min(last, start | (CACHE_BATCH_PAGES - 1));
 		}
 
 		folios[nr++] = folio;
-		if (xas.xa_index >= last)
+		if (xas.xa_index >= last || nr == CACHE_BATCH_PAGES)
 			break;
 	}
 
