@@ -223,6 +223,10 @@ static void settle_credit(struct vm_fault *vmf, struct streak *streak, unsigned 
 	if (streak->watched)
 		watch_only(streak->watched, unwritten);
 
+	/* It has just begun, and has next to nothing to lose. */
+	if (streak->credit < BATCH_MIN_PAGES && !streak->nr_ahead)
+		return;
+
 	/* What is written in the gap may have earned another streak its credit. */
 	gap = umin(gap, room_beyond(vma, vmf->address, -streak->step));
 	nr += find_unwritten(vma->vm_mm, start_beyond(vmf->address, -streak->step, gap), gap,
