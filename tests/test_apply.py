@@ -143,7 +143,9 @@ def test_a_changed_original_leaves_its_twin_off(users_tree, prepare):
     done = make_apply(users_tree)
     assert done.returncode == 0 and lost in done.stderr
     assert "BATCHED_UNPIN is off: it needs BATCHED_RELEASE." in done.stderr
-    assert broken(users_tree) == ["BATCHED_RELEASE", "BATCHED_SHMEM_TRUNCATE", "BATCHED_UNPIN"]
+    assert sorted(broken(users_tree)) == [
+        *["BATCHED_EVICT"] * ("file-runs" not in bases.CURRENT.lacks),
+        "BATCHED_RELEASE", "BATCHED_SHMEM_TRUNCATE", "BATCHED_UNPIN"]
     assert lost in (users_tree / "mm/parallel/fitted.h").read_text()
     assert "if (fixed(folio))" in (users_tree / FOLIO).read_text()
 
