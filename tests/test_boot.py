@@ -178,5 +178,8 @@ def test_phases_are_logged(steps):
     # The guest's clock counts instructions, so the two ways of timing it must agree. This early,
     # local_clock() is held to within a tick of the last one's time.
     tick = 4000
-    slowest = max(map(int, re.findall(r"deferred init: .* (\d+) us", console)))
-    assert slowest - tick < phases["deferred"] < 1.2 * slowest
+    nodes = [(float(end) * 1e6, int(us)) for end, us in
+             re.findall(r"([\d.]+)\] node \d+ deferred init: .* (\d+) us", console)]
+    # The CPUs take turns, so the nodes do not begin together.
+    span = max(end for end, _ in nodes) - min(end - us for end, us in nodes)
+    assert max(us for _, us in nodes) - tick < phases["deferred"] < 1.2 * span
