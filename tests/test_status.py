@@ -81,7 +81,9 @@ def said(result):
 
 
 def test_the_machine(said):
-    assert re.search(r"Batching on; pages: \d{5} populated, \d{5} unmapped, [1-9]\d* forked\n",
+    assert re.search(r"Batching on; pages: \d{5} populated, \d{5} unmapped, [1-9]\d* forked"
+                     + r", \d+ filled, [1-9]\d* mapped, \d+ evicted" * programs.batches_files()
+                     + "\n",
                      said["on"])
     assert "\nHelpers on, up to 4; " in said["on"]
     assert "- unmap off (vm.unmap_threads=1); 1 parallel; serial: off 1\n" in said["on"]
