@@ -23,20 +23,13 @@ struct fill_job {
 	struct mm_struct *src_mm;
 };
 
-static struct mempolicy *policy_at(struct fill_job *fj, unsigned long addr)
-{
-	pgoff_t ilx;
-
-	return get_vma_policy(fj->vma, addr, 0, &ilx);
-}
-
 static bool fill_step(struct populate_steps *steps, unsigned long addr, unsigned long end)
 {
 	struct fill_job *fj = container_of(steps, struct fill_job, steps);
 	bool helper = padata_mt_in_helper();
 	struct new_folios *new;
 
-	if (!populate_step_may_run(steps, policy_at(fj, addr)))
+	if (!populate_step_may_run(steps, policy_at(fj->vma, addr)))
 		return false;
 
 	if (helper)
@@ -69,7 +62,7 @@ static enum vm_event_item begin_job(struct fill_job *fj, unsigned long addr,
 	if (!mm_job_init(&fj->steps.job, MM_JOB_POPULATE, nr * POPULATE_STEP_PAGES))
 		return nr == fit ? POPULATE_SERIAL_LIMIT : POPULATE_SERIAL_SPARSE;
 
-	return populate_steps_begin(&fj->steps, policy_at(fj, addr));
+	return populate_steps_begin(&fj->steps, policy_at(fj->vma, addr));
 }
 
 void uffd_fill_parallel(struct uffd_copy *copy, struct vm_area_struct *vma, unsigned long addr)

@@ -52,13 +52,6 @@ struct populate {
 	bool lock_is_lent;
 };
 
-static struct mempolicy *policy_at(struct vm_area_struct *vma, unsigned long addr)
-{
-	pgoff_t ilx;
-
-	return get_vma_policy(vma, addr, 0, &ilx);
-}
-
 /* How much can surely be faulted in. Threads that met a limit would leave holes. */
 static unsigned long pages_that_fit(struct vm_area_struct *vma, unsigned long addr,
 				    unsigned long step)

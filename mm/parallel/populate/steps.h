@@ -48,6 +48,14 @@ static inline unsigned long populate_step_end(struct populate_steps *steps, unsi
 	return min(round_down(pos, steps->size) + steps->size, end);
 }
 
+/* For mpol_cond_put(). */
+static inline struct mempolicy *policy_at(struct vm_area_struct *vma, unsigned long addr)
+{
+	pgoff_t ilx;
+
+	return get_vma_policy(vma, addr, 0, &ilx);
+}
+
 /* Returns false. */
 static inline bool populate_give_up(struct populate_steps *steps, enum vm_event_item why)
 {

@@ -12,7 +12,6 @@
 #include "util.h"
 
 #define LRU_GEN		"/sys/kernel/mm/lru_gen/enabled"
-#define BATCH_PAGES	"/proc/sys/vm/batch_pages"
 #define MTHP		"/sys/kernel/mm/transparent_hugepage/hugepages-64kB/"
 #define NR_CGROUPS	3
 #define NR_PINNED	16

@@ -16,7 +16,6 @@
 #include "pinners.h"
 #include "populate.h"
 
-#define FAULT_AHEAD	"/proc/sys/vm/fault_ahead"
 #define REUSE_AROUND	"/proc/sys/vm/reuse_around"
 
 #define NR_PAGES	8192L

@@ -12,8 +12,6 @@
 #include "trace.h"
 
 #define NAME		"padata_test"
-#define BATCH_PAGES	"/proc/sys/vm/batch_pages"
-#define FAULT_AHEAD	"/proc/sys/vm/fault_ahead"
 #define MIN_WORK	"/sys/kernel/debug/populate_min_pages"
 
 /* The rest of the file is a hole, which is quick to read. */

@@ -17,7 +17,6 @@
 #include "populate.h"
 #include "trace.h"
 
-#define BATCH_PAGES	"/proc/sys/vm/batch_pages"
 #define MGLRU		"/sys/kernel/mm/lru_gen/enabled"
 #define FAIL_PAGE_ALLOC	"/sys/kernel/debug/fail_page_alloc/"
 

@@ -11,7 +11,6 @@
 #include "populate.h"
 #include "uffd.h"
 
-#define BATCH_PAGES	"/proc/sys/vm/batch_pages"
 #define PM_UFFD_WP_BIT	57
 
 static const char *cannot_fill(void)

@@ -9,8 +9,6 @@
 #include "populate.h"
 #include "race.h"
 
-#define BATCH_PAGES	"/proc/sys/vm/batch_pages"
-
 /* What a thread of a job takes between two looks at the limits. */
 #define STEP		(2 * MIB)
 

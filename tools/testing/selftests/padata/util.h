@@ -15,6 +15,8 @@
 #define PAGE		((size_t)getpagesize())
 #define PMD		(PAGE * (PAGE / sizeof(uint64_t)))
 
+#define BATCH_PAGES	"/proc/sys/vm/batch_pages"
+#define FAULT_AHEAD	"/proc/sys/vm/fault_ahead"
 #define UNMAP_THREADS	"/proc/sys/vm/unmap_threads"
 #define MAX_HELPERS	"/proc/sys/kernel/padata_max_helpers"
 
