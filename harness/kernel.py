@@ -17,7 +17,8 @@ FRAGMENTS = {
               "accounts", "limits", "files"],
     "races": ["guest", "x86_64", "devices", "stress", "races"],
     "rt": ["guest", "x86_64", "devices", "stress", "races", "rt"],
-    "debug-arm64": ["guest", "arm64", "stress", "debug", "limits"],
+    "debug-arm64": ["guest", "arm64", "devices", "stress", "debug", "pins", "accounts", "limits",
+                    "smmu"],
     "debug-arm64-64k": ["guest", "arm64", "stress", "debug", "64k"],
     "modules": ["guest", "x86_64", "devices", "pins", "modules"],
     "deb": ["guest", "x86_64", "deb"],
@@ -61,7 +62,9 @@ def check_accepted(out: Path, wanted: dict[str, str]) -> None:
 
 
 def series_options() -> dict[str, str]:
-    return options((ROOT / "kernel/configs/padata.config").read_text())
+    wanted = options((ROOT / "kernel/configs/padata.config").read_text())
+    return {name: value for name, value in wanted.items()
+            if name.removeprefix("CONFIG_") not in arch.current().lacks}
 
 
 def fragments(src: Path, config: str) -> dict[str, str]:
