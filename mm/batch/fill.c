@@ -124,6 +124,7 @@ size_t __write_batched(struct address_space *mapping, loff_t pos, struct iov_ite
 	}
 
 	nr = write_to_hole(inode, index, umin(end - index, iov_iter_count(from) / PAGE_SIZE), from);
+	cond_resched();
 	return set_pace(pace, index, nr, index + nr == step_end);
 }
 
@@ -233,6 +234,7 @@ size_t __uffd_copy_batched(struct uffd_copy *copy, struct vm_area_struct *vma, p
 	if (nr < POPULATE_STEP_PAGES || copy->nr_used == copy->nr_ready)
 		uffd_copy_done(copy);
 
+	cond_resched();
 	return set_pace(&copy->pace, PHYS_PFN(addr), nr,
 			IS_ALIGNED(addr + nr * PAGE_SIZE, POPULATE_STEP_SIZE));
 }

@@ -6,7 +6,6 @@
 #ifndef _LINUX_PADATA_COMPAT_H
 #define _LINUX_PADATA_COMPAT_H
 
-#include <linux/slab.h>
 #include <linux/sysctl.h>
 
 #define SYSCTL_USER_TO_KERN(dir)	(dir)
@@ -14,14 +13,6 @@
 /* The table is only read. */
 #define __register_sysctl_init(path, table, ...) \
 	__register_sysctl_init(path, (struct ctl_table *)(table), __VA_ARGS__)
-
-#ifndef kvmalloc_objs
-#define kvmalloc_objs(obj, nr, gfp)	kvmalloc_array(nr, sizeof(obj), gfp)
-#define kvzalloc_objs(obj, nr)		kvcalloc(nr, sizeof(obj), GFP_KERNEL)
-#endif
-#ifndef kzalloc_flex
-#define kzalloc_flex(obj, array, nr, gfp) kzalloc(struct_size_t(typeof(obj), array, nr), gfp)
-#endif
 
 #endif
 
@@ -56,8 +47,16 @@
 #define PAGEBLOCK_ISO_MASK		0
 #define PGTABLE_LEVEL_PTE		RMAP_LEVEL_PTE
 #define TVA_PAGEFAULT			(TVA_IN_PF | TVA_ENFORCE_SYSFS)
+#define FOLIO_MAPPING_ANON		PAGE_MAPPING_ANON
+#define FOLIO_MAPPING_FLAGS		PAGE_MAPPING_FLAGS
+#define MMF_DISABLE_THP_COMPLETELY	MMF_DISABLE_THP
+#define MMF_DISABLE_THP_EXCEPT_ADVISED	MMF_DISABLE_THP
+#define SHMEM_F_MAPPING_FROZEN		0
+#define inode_lru_list_add		inode_add_lru
+#define clear_ptes(...)			clear_full_ptes(__VA_ARGS__, false)
 #define lruvec_unlock_irqrestore	unlock_page_lruvec_irqrestore
 #define pte_clear_uffd			pte_clear_uffd_wp
+#define pte_mkuffd			pte_mkuffd_wp
 #define folio_large_order		folio_order
 #define folio_mk_pte(folio, prot)	mk_pte(&(folio)->page, prot)
 #define mm_flags_test(flag, mm)		test_bit(flag, &(mm)->flags)
@@ -99,6 +98,11 @@
 #define memmap_init_range(nr, nid, zone, pfn, end, context, altmap, type, ...) \
 	memmap_init_range(nr, nid, zone, pfn, end, context, altmap, type)
 #define memmap_init_online(...)		memmap_init_added(__VA_ARGS__, false)
+
+DEFINE_LOCK_GUARD_0(pagefault, pagefault_disable(), pagefault_enable())
+
+/* It is static in the stock kernel. */
+void shmem_recalc_inode(struct inode *inode, long alloced, long swapped);
 
 /* The arguments of unmap_vmas(). */
 struct unmap_desc {

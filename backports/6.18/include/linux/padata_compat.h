@@ -14,9 +14,11 @@
 #define kmalloc_obj(obj, gfp)		kmalloc(sizeof(obj), gfp)
 #define kmalloc_objs(obj, nr, gfp)	kmalloc_array(nr, sizeof(obj), gfp)
 #define kvmalloc_objs(obj, nr, gfp)	kvmalloc_array(nr, sizeof(obj), gfp)
+#define kzalloc_objs(obj, nr, gfp)	kcalloc(nr, sizeof(obj), gfp)
 #define kvzalloc_objs(obj, nr)		kvcalloc(nr, sizeof(obj), GFP_KERNEL)
 #endif
 #ifndef kzalloc_flex
+#define kmalloc_flex(obj, array, nr, gfp) kmalloc(struct_size_t(typeof(obj), array, nr), gfp)
 #define kzalloc_flex(obj, array, nr, gfp) kzalloc(struct_size_t(typeof(obj), array, nr), gfp)
 #endif
 
@@ -28,8 +30,11 @@
 #define compound_info			compound_head
 #define PAGEBLOCK_MIGRATETYPE_MASK	MIGRATETYPE_AND_ISO_MASK
 #define PAGEBLOCK_ISO_MASK		0
+#define SHMEM_F_MAPPING_FROZEN		0
+#define inode_lru_list_add		inode_add_lru
 #define lruvec_unlock_irqrestore	unlock_page_lruvec_irqrestore
 #define pte_clear_uffd			pte_clear_uffd_wp
+#define pte_mkuffd			pte_mkuffd_wp
 #define vma_is_cow_mapping(vma)		is_cow_mapping((vma)->vm_flags)
 #define alloc_flags_cma(gfp)		gfp_to_alloc_flags_cma(gfp, 0)
 
@@ -44,6 +49,9 @@
 #define post_alloc_hook(page, order, gfp, ...)	post_alloc_hook(page, order, gfp)
 #define deferred_init_memmap_chunk(start, end, zone, ...) \
 	deferred_init_memmap_chunk(start, end, zone)
+
+/* It is static in the stock kernel. */
+bool shmem_recalc_inode(struct inode *inode, long alloced, long swapped);
 
 /* The arguments of unmap_vmas(). */
 struct unmap_desc {

@@ -11,6 +11,7 @@
 #define PAGEBLOCK_ISO_MASK		0
 #define lruvec_unlock_irqrestore	unlock_page_lruvec_irqrestore
 #define pte_clear_uffd			pte_clear_uffd_wp
+#define pte_mkuffd			pte_mkuffd_wp
 #define vma_is_cow_mapping(vma)		is_cow_mapping((vma)->vm_flags)
 #define alloc_flags_cma(gfp)		gfp_to_alloc_flags_cma(gfp, 0)
 
