@@ -43,3 +43,7 @@ def current() -> Arch:
     if name not in NAMES:
         raise Failure(f"ARCH={name} is none of x86_64, arm64 and arm64-64k")
     return NAMES[name]
+
+
+def has(option: str) -> bool:
+    return option not in current().lacks

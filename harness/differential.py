@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from . import guest, programs
+from . import arch, guest, programs
 from .guest import Node
 
 # The program counts on these CPUs, and on no more memory than this.
@@ -16,8 +16,8 @@ ONE_CPU_A_SOCKET = ("-smp", "sockets=4")
 # What a job or a batch of each kind adds to in /proc/vmstat.
 COUNTED = ("populate_parallel", "unmap_parallel", "fork_parallel",
            "batch_populated", "batch_unmapped", "batch_forked",
-           *["batch_filled_ahead", "batch_taken_back"] * programs.faults_ahead(),
-           *["batch_filled", "batch_mapped", "batch_evicted"] * programs.batches_files())
+           *["batch_filled_ahead", "batch_taken_back"] * arch.has("BATCHED_FAULT_AHEAD"),
+           *["batch_filled", "batch_mapped", "batch_evicted"] * arch.has("BATCHED_FILL"))
 
 # The other steps must take exactly the faults that they would on a stock kernel.
 SWEEP_THEN_STOP = """
@@ -78,7 +78,7 @@ class Line:
 
 def boot(kernel: Path, seed: int, parallel: bool) -> guest.Boot:
     """With init_on_alloc=0, a page that a batch fails to zero shows in the contents."""
-    job = [SETUP, SWEEP_THEN_STOP.format(seed=seed) * programs.faults_ahead(),
+    job = [SETUP, SWEEP_THEN_STOP.format(seed=seed) * arch.has("BATCHED_FAULT_AHEAD"),
            f"differential compare {seed}", COUNTERS]
     if parallel:
         job.append(f"differential change {seed}")

@@ -64,7 +64,7 @@ def check_accepted(out: Path, wanted: dict[str, str]) -> None:
 def series_options() -> dict[str, str]:
     wanted = options((ROOT / "kernel/configs/padata.config").read_text())
     return {name: value for name, value in wanted.items()
-            if name.removeprefix("CONFIG_") not in arch.current().lacks}
+            if arch.has(name.removeprefix("CONFIG_"))}
 
 
 def fragments(src: Path, config: str) -> dict[str, str]:

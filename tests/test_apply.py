@@ -99,8 +99,7 @@ def broken(path):
     ("taking", "batch-switch batch-taking"),
     (" Freeing, deferred-init", "batch-switch batch-deferred-init batch-freeing"),
     ("batch", "batch-switch batch-deferred-init batch-freeing batch-taking batch-fork"
-     + " batch-faults" * ("fault-ahead" not in bases.CURRENT.lacks)
-     + " batch-files" * ("file-runs" not in bases.CURRENT.lacks)),
+     " batch-faults batch-files"),
     ("splitter", "split-splitter"),
     ("split-unmap", "split-splitter split-unmap"),
     ("populate", "split-splitter split-populate"),
@@ -144,8 +143,7 @@ def test_a_changed_original_leaves_its_twin_off(users_tree, prepare):
     assert done.returncode == 0 and lost in done.stderr
     assert "BATCHED_UNPIN is off: it needs BATCHED_RELEASE." in done.stderr
     assert sorted(broken(users_tree)) == [
-        *["BATCHED_EVICT"] * ("file-runs" not in bases.CURRENT.lacks),
-        "BATCHED_RELEASE", "BATCHED_SHMEM_TRUNCATE", "BATCHED_UNPIN"]
+        "BATCHED_EVICT", "BATCHED_RELEASE", "BATCHED_SHMEM_TRUNCATE", "BATCHED_UNPIN"]
     assert lost in (users_tree / "mm/parallel/fitted.h").read_text()
     assert "if (fixed(folio))" in (users_tree / FOLIO).read_text()
 

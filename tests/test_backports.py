@@ -32,11 +32,9 @@ def test_all_of_it_fits_and_the_base_is_found(base, pin, tmp_path):
     kernel = f"KERNEL={tmp_path}"
     assert f"is Linux {base.name}, not 7.3; use BASE=" in make("apply", kernel, "BASE=7.3").stderr
 
-    guarded, options = {row[2] for row in twins.rows(base)}, fit.requirements(patches)
-    assert not [function for option, file, function, *_ in twins.rows(bases.NEWEST)
-                if option in options and function not in guarded
-                and twins.definition(tmp_path, file, function)]
-    assert "SERIES=faults is not one of" in make("apply", kernel, "SERIES=faults").stderr
+    guarded = {row[2] for row in twins.rows(base)}
+    assert not [function for _, file, function, *_ in twins.rows(bases.NEWEST)
+                if function not in guarded and twins.definition(tmp_path, file, function)]
 
     assert make("apply", kernel, "STRICT=1", "SERIES=taking").returncode == 0
     assert make("apply", kernel, "STRICT=1").returncode == 0
@@ -58,8 +56,7 @@ def test_a_tarball_names_its_base(monkeypatch, name):
 def test_every_twin_is_guarded_on_every_base():
     newest = {row[0] for row in twins.rows(bases.NEWEST)}
     for base in bases.OLDER:
-        options = fit.requirements(backports.load(base))
-        assert {row[0] for row in twins.rows(base)} == newest & set(options)
+        assert {row[0] for row in twins.rows(base)} == newest
 
 
 @pytest.mark.parametrize("typed", ["6.12", " 6.12 ", "v6.12", "6.12.y", OLDEST.version])

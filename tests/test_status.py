@@ -82,26 +82,20 @@ def said(result):
 
 def test_the_machine(said):
     assert re.search(r"Batching on; pages: \d{5} populated, \d{5} unmapped, [1-9]\d* forked"
-                     + r", \d+ filled, [1-9]\d* mapped, \d+ evicted" * programs.batches_files()
-                     + "\n",
-                     said["on"])
+                     r", \d+ filled, [1-9]\d* mapped, \d+ evicted\n", said["on"])
     assert "\nHelpers on, up to 4; " in said["on"]
     assert "- unmap off (vm.unmap_threads=1); 1 parallel; serial: off 1\n" in said["on"]
     assert "- fork on, up to 3 threads; 0 parallel\n" in said["on"]
     assert "Boot node 1 deferred init: " in said["on"]
     assert re.search(r"is active in \S+\nexit 0", said["on"])
 
-    assert said["booted-off"].count("off (mm_parallel=off)") == 5 + 2 * programs.faults_ahead()
+    assert said["booted-off"].count("off (mm_parallel=off)") == 7
     assert "- fork off (no helpers)" in said["sysctls-off"]
     assert said["stock"].count("not built") == 7 and "is not in" in said["stock"]
     assert all(said[name].endswith("exit 1") for name in ("booted-off", "sysctls-off", "stock"))
 
 
 def test_page_faults(said):
-    if not programs.faults_ahead():
-        assert "- fault ahead not built\n- reuse not built\n" in said["on"]
-        return
-
     assert re.search(r"- fault ahead on; pages: \d+ taken back, \d{4} filled ahead, \d+ copied "
                      r"ahead\n- reuse on; pages: \d+ reused\n", said["on"])
     assert "- fault ahead off (no batching)" in said["sysctls-off"]

@@ -65,11 +65,9 @@ def measured(name: str, benchmark: Callable[[int], str]) -> str:
 
 def main_rows(benchmarks: Benchmarks) -> str:
     rows = []
-    built = {"faults": programs.faults_ahead(), "contents": programs.batches_files()}
     for name, titles in ROWS.items():
-        if built.get(name, True):
-            found = cells(measured(name, benchmarks[name]))
-            rows += [[title, *found[case]] for case, title in titles.items()]
+        found = cells(measured(name, benchmarks[name]))
+        rows += [[title, *found[case]] for case, title in titles.items()]
     return table("Instructions on 1 CPU, for each 4 KiB", ["Case", "stock", "patched", "Fewer"],
                  rows)
 

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from .. import arch, bases, download, tree
+from .. import arch, download, tree
 from ..common import BUILD, ROOT, logged, output
 
 SELFTESTS = "tools/testing/selftests/padata"
@@ -34,22 +34,11 @@ def headers_option() -> str:
     return f"KHDR_INCLUDES=-isystem {out}/usr/include"
 
 
-def faults_ahead() -> bool:
-    """Whether the kernel has the series for page faults."""
-    return "fault-ahead" not in bases.CURRENT.lacks and arch.current() == arch.X86_64
-
-
-def batches_files() -> bool:
-    """Whether it has that for filling, mapping and evicting the pages of files."""
-    return "file-runs" not in bases.CURRENT.lacks and arch.current() == arch.X86_64
-
-
 def selftest_names() -> list[str]:
-    """Debian has no libuuid for cross-compilers, and pin_test needs it."""
-    lacking = {"pin_test": arch.current().cross, "ahead_test": not faults_ahead(),
-               **dict.fromkeys(["fill_test", "cache_test"], not batches_files())}
+    needs = {"ahead_test": "BATCHED_FAULT_AHEAD", "fill_test": "BATCHED_FILL",
+             "cache_test": "BATCHED_MAP"}
     return [path.stem for path in sorted((ROOT / SELFTESTS).glob("*_test.c"))
-            if not lacking.get(path.stem)]
+            if arch.has(needs.get(path.stem, ""))]
 
 
 @functools.cache
