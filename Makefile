@@ -30,7 +30,7 @@ help: ## List the targets
 	@echo 'STRICT=1     fail if part of the series does not fit the kernel, and do not leave it out'
 	@echo 'ACCEPT=func  for make follow: the changed originals that you have read'
 	@echo 'CONFIG=path  the kernel config for make deb or make rpm, such as one in /boot'
-	@echo 'ARCH=arm64   cross-build for make test, teardown, deb or rpm; arm64-64k has 64 KiB pages'
+	@echo 'ARCH=arm64   cross-build for make test, stress, teardown, deb or rpm; arm64-64k has 64 KiB pages'
 	@echo 'ACCEL=kvm    run guests with KVM instead of emulation'
 	@echo 'ONLY=name    run only the tests, checks, benchmarks, workloads or guests with this name'
 	@echo 'RUNS=n       timed runs of each benchmark'
@@ -45,7 +45,7 @@ workloads: ## Run Redis, PostgreSQL, a JVM, QEMU, CRIU, Python and g++, stock an
 teardown: ## Build the static teardown benchmark, to run on any kernel
 deb: ## Build Debian packages of the kernel and its tests in build/deb/
 rpm: ## Build the same as RPM packages in build/rpm/
-stress: ## Race large unmaps against reclaim, hotplug and more
+stress: ## Race batches and jobs against reclaim, KSM, hotplug and more
 upstream-tests: ## Run the kernel's own mm, cgroup and pcrypt tests, stress-ng and trinity
 lint: ## Run the static checks
 portability: ## Check other configs and compilers, every commit, and installing

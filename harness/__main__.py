@@ -24,9 +24,10 @@ def pytest(*names: str) -> None:
 def test() -> None:
     if arch.current() == arch.X86_64:
         pytest(".")
-    # The others test the harness, need persistent memory, or take boot memory
-    # offline, which arm64 forbids.
-    pytest("test_kunit.py", "test_boot.py", "test_memmap.py", "test_selftests.py")
+    # The others test the harness, or need persistent memory.
+    pytest("test_kunit.py", "test_boot.py", "test_memmap.py", "test_selftests.py",
+           *["test_differential.py", "test_stress.py::test_short_stress"]
+           * (arch.current() == arch.ARM64))
 
 
 TARGETS: dict[str, Callable[[], object]] = {
@@ -50,7 +51,7 @@ TARGETS: dict[str, Callable[[], object]] = {
     "save": tree.save,
     "discard": tree.discard,
 }
-CROSS_BUILT = ("test", "teardown", "deb", "rpm", "portability")
+CROSS_BUILT = ("test", "stress", "teardown", "deb", "rpm", "portability")
 
 
 def check_arch(target: str) -> None:

@@ -17,6 +17,7 @@ class Arch:
     cpu: str
     cmdline: str
     machine: tuple[str, ...]
+    iommu: tuple[str, ...]
     # What it adds to the name of a config.
     suffix: str = ""
     # The options of the series that Kconfig does not offer on it.
@@ -25,11 +26,13 @@ class Arch:
 
 # On both, the console is the first serial port, and the guest's ttyS1 is "output".
 X86_64 = Arch("x86_64", "", "arch/x86/boot/bzImage", "qemu-system-x86_64", "qemu-system-x86",
-              "qemu64", "console=ttyS0 tsc=reliable no_timer_check", ("-serial", "chardev:output"))
+              "qemu64", "console=ttyS0 tsc=reliable no_timer_check", ("-serial", "chardev:output"),
+              ("-machine", "q35", "-device", "intel-iommu,intremap=on"))
 ARM64 = Arch("arm64", "aarch64-linux-gnu-", "arch/arm64/boot/Image", "qemu-system-aarch64",
              "qemu-system-arm", "cortex-a72", "console=ttyAMA0",
              ("-machine", "virt,gic-version=3", "-chardev", "null,id=unused",
-              "-device", "pci-serial-2x,chardev1=unused,chardev2=output"), "-arm64",
+              "-device", "pci-serial-2x,chardev1=unused,chardev2=output"),
+             ("-machine", "iommu=smmuv3"), "-arm64",
              ("BATCHED_FAULT_AHEAD", "BATCHED_REUSE", "BATCHED_FILL", "BATCHED_MAP",
               "BATCHED_EVICT"))
 ARM64_64K = replace(ARM64, suffix="-arm64-64k")

@@ -23,13 +23,14 @@ bench) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" gnuplot-nox) ;;
 workloads) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" e2fsprogs) ;;
 check | test) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" python3-pytest
 	python3-pytest-xdist gnuplot-nox rsync uuid-dev xfsprogs btrfs-progs) ;;
+stress) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" e2fsprogs) ;;
 upstream-tests) packages+=("${source[@]}" "${build[@]}" "${boot[@]}" libcap-dev libnuma-dev e2fsprogs) ;;
 *) packages+=("${source[@]}" "${build[@]}" "${boot[@]}") ;;
 esac
 
 if [[ ${ARCH-} =~ [aA]([rR][mM]|arch)64 ]]; then
 	case $1 in
-	test | teardown | deb | rpm) packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross) ;;
+	test | stress | teardown | deb | rpm) packages+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross) ;;
 	esac
 fi
 

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from . import arch, guest, programs
+from .common import Failure
 from .guest import Node
 
 # The program counts on these CPUs, and on no more memory than this.
@@ -128,3 +129,12 @@ def overshoots(output: str) -> Iterator[str]:
                    f"and {threads} threads may take {allowed}")
         elif line["left"].value < 2 * allowed:
             yield f"{line.title}: the change came when only {line['left'].value} pages were left"
+
+
+def check(kernel: Path, seed: int) -> None:
+    """Both boots, for a long run with many seeds."""
+    off, default = (guest.run(boot(kernel, seed, parallel)).output for parallel in (False, True))
+    for found in (*differences(off, default), *overshoots(default)):
+        raise Failure(f"SEED={seed} of the differential test: {found}")
+    if not all(counts(default, "count").get(name) for name in COUNTED):
+        raise Failure(f"a kind of batch or job never ran: {counts(default, 'count')}")

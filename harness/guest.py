@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import arch, kernel, programs, qemu
 from .common import BUILD, LOGS, ROOT, Failure, environment, output
+from .disk import as_drive
 
 TROUBLE = re.compile(
     r"(WARNING:|BUG:|Oops|Kernel panic|Bad page|bad page|"
@@ -19,6 +20,9 @@ TROUBLE = re.compile(
 
 # A test that has failed, and what kselftest's harness says of the cause.
 FAILED_TEST = re.compile(r"^[# ]*not ok|:Expected |Test (terminated|exited) ")
+
+# For the selftests: nothing else runs, so they can ask more of helpers and counters.
+STEADY = "export PADATA_TEST_STEADY=1\n"
 
 # For jobs. The first zram device is swap, and the second a disk with ext4.
 SWAP = """
@@ -32,6 +36,11 @@ DISK = """
     mke2fs -b 4096 -i 4194304 /dev/zram1 >/dev/null
 """
 
+KSM = """
+    echo 400 >/sys/kernel/mm/ksm/pages_to_scan
+    echo 1 >/sys/kernel/mm/ksm/run
+"""
+
 # Other people's tests are too small for helpers otherwise. A stock kernel has none of these.
 LOWEST_FLOORS = """
     if [ -e /sys/kernel/debug/unmap_min_pages ]; then
@@ -42,9 +51,8 @@ LOWEST_FLOORS = """
     fi
 """
 
-# For x86-64 guests: a device behind an IOMMU, and what gives it to VFIO.
-VFIO_MACHINE = ("-machine", "q35", "-device", "intel-iommu,intremap=on",
-                "-device", "edu,addr=04.0,dma_mask=0xffffffffff")
+# A device behind an IOMMU, and what gives it to VFIO.
+VFIO_MACHINE = (*arch.current().iommu, "-device", "edu,addr=04.0,dma_mask=0xffffffffff")
 VFIO = """
     export PADATA_TEST_VFIO=0000:00:04.0
     echo 1234 11e8 >/sys/bus/pci/drivers/vfio-pci/new_id
@@ -181,8 +189,7 @@ def initramfs(boot: Boot, scratch: Path) -> Path:
 
 def boot_args(boot: Boot, archive: Path) -> list[str | Path]:
     if boot.disk:
-        return [arg for path in (boot.disk, archive)
-                for arg in ("-drive", f"file={str(path).replace(',', ',,')},format=raw,if=virtio")]
+        return [*as_drive(boot.disk), *as_drive(archive)]
     return ["-kernel", kernel.image(boot.kernel), "-initrd", archive,
             "-append", f"{arch.current().cmdline} oops=panic panic=-1 {boot.cmdline}"]
 

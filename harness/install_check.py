@@ -92,7 +92,8 @@ def installed(image: Path) -> Iterator[None]:
 def run_selftests() -> None:
     """Cases may skip, as this is not a machine made for them."""
     steady = guest.accel() != "kvm"
-    _, text = boot("test", f"{BECOME_IDLE}/{package.SELFTESTS}/run_kselftest.sh || true", (),
+    _, text = boot("test", f"{BECOME_IDLE}{guest.STEADY}"
+                   f"/{package.SELFTESTS}/run_kselftest.sh || true", (),
                    *(STEADY_CLOCK if steady else ()), icount=steady)
     ran = re.findall(r"^# selftests: padata: (\w+)$(.*?)^(not )?ok ", text, re.S | re.M)
     passed = re.findall(r"^# ok \d+ (?!.*SKIP)", text, re.M)

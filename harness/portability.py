@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import arch, backports, bases, bypass, fit, install_check, kernel, lint, module_check
-from . import package_check, programs, series, tree
+from . import package_check, pool_check, programs, series, tree
 from .common import BUILD, Failure, logged, on_base, selected, step
 from .series import git
 
@@ -60,6 +60,7 @@ BUILDS = {
                            "BATCHED_SHMEM_TRUNCATE BATCHED_UNPIN PARALLEL_POPULATE "
                            "PARALLEL_FALLOCATE PARALLEL_FORK BATCHED_FAULT_AHEAD BATCHED_MAP "
                            "BATCHED_EVICT"),
+    "most-cpus": Build(EVERYTHING + "DEBUG_KERNEL MAXSMP", ("KCFLAGS=-Wframe-larger-than=1024",)),
     "clang": Build(EVERYTHING, ("LLVM=-19", "CC=ccache clang-19")),
     "arm64": Build("NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES, (
         "ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-", "CC=ccache aarch64-linux-gnu-gcc")),
@@ -166,7 +167,7 @@ def main() -> None:
     checks |= {"sphinx": sphinx, "commits": every_commit, "selftests": every_selftest,
                "deb-small": install_check.small, "deb-debian": install_check.debian,
                "rpm": package_check.rpm, "rpm-symbols": module_check.rpm_symbols,
-               "live-patch": module_check.live_patches,
+               "live-patch": module_check.live_patches, "pool": pool_check.main,
                "packages-arm64": lambda: on_base(bases.CURRENT, "portability", "ARCH=arm64")}
     if bases.CURRENT == bases.NEWEST:
         checks["bypassed"] = bypass.main

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from . import disk, guest, kernel
+from . import disk, guest, kernel, programs
 from .common import Failure, step
 
 # Those that check their memory or their files, and need no more than our guests have.
@@ -37,14 +37,31 @@ SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
     ln -s /proc/mounts /mnt/etc/mtab
     chmod 777 /mnt/work
     echo nobody:x:65534:65534::/work:/bin/false >/mnt/etc/passwd
-    echo 1 >/sys/kernel/mm/ksm/run
     echo 1 >/proc/sys/vm/unprivileged_userfaultfd
     ulimit -l 65536
-""" + guest.LOWEST_FLOORS
+    echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+
+    in_new_cgroup() {
+        local cgroup=/sys/fs/cgroup/stressor
+
+        mkdir $cgroup
+        (echo 0 >$cgroup/cgroup.procs && exec "$@")
+        echo 1 >$cgroup/cgroup.kill
+        until rmdir $cgroup 2>/dev/null; do sleep 1; done
+    }
+""" + guest.KSM + guest.LOWEST_FLOORS
+
+# Beside them, KSM merges pages, and a process that checks their contents breaks them again.
+WITH_KSM = """
+    (echo -1000 >/proc/self/oom_score_adj && exec worker {seed} 1000000 ksm) &
+    {commands}
+    kill $!
+    cat /proc/vmstat
+"""
 
 # At least one of these programs must have got to each.
 COUNTERS = ("batch_populated", "batch_unmapped", "batch_forked", "unmap_parallel",
-            "populate_parallel")
+            "populate_parallel", "cow_ksm")
 
 
 def command(name: str, seed: int) -> str:
@@ -55,18 +72,19 @@ def command(name: str, seed: int) -> str:
                f"--disable-fds=sockets,perf,drm {calls}")
     else:
         run = f"stress-ng -- --{name} 2 --verify --oomable --seed {seed} -t {SECONDS_EACH} {SIZES}"
-    return ("chroot /mnt /bin/bash -c 'cd /work; /bin/busybox start-stop-daemon -S -p /none "
-            f"-c 65534:65534 -x /usr/bin/{run}; echo @ended {name} $?'\n")
+    return ("in_new_cgroup chroot /mnt /bin/bash -c 'cd /work; /bin/busybox start-stop-daemon "
+            f"-S -p /none -c 65534:65534 -x /usr/bin/{run}; echo @ended {name} $?'\n")
 
 
 def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
     image = disk.image("stressors", "stress-ng", "trinity")
     boot = guest.Boot(
         f"stressors-{'stock' if stock else 'patched'}", kernel.build("debug", stock), NODES,
-        SETUP + "".join(command(name, seed) for name in names) + "cat /proc/vmstat",
-        qemu_args=disk.snapshot_of(image), timeout=900 + 20 * SECONDS_EACH * len(names))
+        SETUP + WITH_KSM.format(seed=seed, commands="".join(command(name, seed) for name in names)),
+        programs=[programs.worker()], qemu_args=disk.snapshot_of(image),
+        timeout=900 + 20 * SECONDS_EACH * len(names))
     text = guest.run(boot).output.replace("\r", "")
-    if not stock and names == NAMES:
+    if not stock and len(names) > len(NAMES) / 2:
         for idle in re.findall(rf"^({'|'.join(COUNTERS)}) 0", text, re.M):
             raise boot.failure(f"left {idle} at 0")
     passed = re.findall(r"^@ended (\S+) 0$", text, re.M)

@@ -1,5 +1,4 @@
 import fcntl
-import functools
 import shutil
 
 import pytest
@@ -41,7 +40,9 @@ def machine(debug_kernel):
 @pytest.fixture(scope="session")
 def steady_machine(machine):
     """The same, for tests that expect helpers: a busy host cannot make one late."""
-    return functools.partial(machine, icount=guest.accel() != "kvm")
+    def describe(name, job="", **details):
+        return machine(name, guest.STEADY + job, icount=guest.accel() != "kvm", **details)
+    return describe
 
 
 @pytest.fixture
@@ -56,7 +57,8 @@ def users_tree(tmp_path):
 def pytest_collection_modifyitems(items):
     """The tests of each of these files share their boots, so one process must run them all."""
     for item in items:
-        if item.path.stem in ("test_boot", "test_kunit", "test_memmap", "test_status"):
+        if item.path.stem in ("test_boot", "test_kunit", "test_memmap", "test_status",
+                              "test_wide"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

@@ -87,19 +87,16 @@ MACHINES = {
        for name in ("limits", "memsw", "refusal", "stall")},
 }
 
-# QEMU's arm64 machine is given no persistent memory, IOMMU or protection keys, and its kernel
-# has no hugetlb cgroup, nor the drivers that pin.
+# QEMU's arm64 machine is given no persistent memory or protection keys, and its kernel has no
+# soft-dirty bits. Debian has no RDMA libraries for cross-compilers.
 LEFT_OUT = {}
 if arch.current() != arch.X86_64:
     NAMES.remove("memmap_test")
     LEFT_OUT = {"device_test": " -T dax", "populate_test": " -T protection_key",
-                "longterm_test": " -V io_uring -V rdma -V vdpa",
+                "longterm_test": " -V rdma -V vdpa",
                 "snapshot_test": " -V soft_dirty",
-                "refusal_test": " -T io_uring_buffer_with_two_faults",
-                "stall_test": " -T helpers_flush_only_their_range",
-                "hugetlb_test": " -T map_populate -T populate_without_a_reservation"
-                                " -T populate_up_to_the_limit -T pin"}
-    del SETUP["longterm_test"]
+                "stall_test": " -T helpers_flush_only_their_range"}
+    del SETUP["longterm_test"], MACHINES["longterm_test"]
     del SETUP["device_test"], MACHINES["device_test"]
     del MACHINES["hugetlb_test"]["qemu_args"], MACHINES["populate_test"]["qemu_args"]
 
@@ -115,6 +112,13 @@ if os.environ.get("INIT_ON_ALLOC") == "0":
     MACHINES["neighbour_test"]["nodes"] = (Node(4, 3072), Node(0, 1024))
     for details in (MACHINES.setdefault(name, {}) for name in NAMES):
         details["cmdline"] = f"{details.get('cmdline', '')} init_on_alloc=0"
+
+# make test SERVER=1 runs them on real threads and fragmented memory, beside a busy process.
+# These are all about who gets which CPU, and would skip every case.
+SERVER = os.environ.get("SERVER") == "1"
+if SERVER:
+    NAMES = [name for name in NAMES
+             if name not in ("cgroup_test", "fairness_test", "neighbour_test", "stall_test")]
 
 # Whatever can be both read and written is a setting. Reading stat_refresh is a command.
 NOTE_THE_SETTINGS = """
@@ -145,15 +149,16 @@ def other_file_systems(directory):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_selftest(steady_machine, selftests, name, tmp_path):
+def test_selftest(machine, steady_machine, selftests, name, tmp_path):
     if name == "cache_test":
         MACHINES[name] = {**MACHINES.get(name, {}), "qemu_args": [*other_file_systems(tmp_path)]}
-    job = "\n".join([LOWER_THE_FLOOR, SETUP.get(name, ""), NOTE_THE_SETTINGS,
+    job = "\n".join([LOWER_THE_FLOOR, "tenant" * SERVER, SETUP.get(name, ""), NOTE_THE_SETTINGS,
                      name + LEFT_OUT.get(name, ""), COMPARE_THE_SETTINGS])
-    tools = programs.iproute2() if name == "longterm_test" else []
-    boot = steady_machine(name, job, programs=[selftests[name], *tools], timeout=900,
-                          **MACHINES.get(name, {}))
-    assert ktap.passed(guest.run(boot).output)
+    tools = programs.iproute2() if "rdma" in SETUP.get(name, "") else []
+    boot = (machine if SERVER else steady_machine)(
+        name, job, programs=[selftests[name], programs.tenant(), *tools], timeout=900,
+        **MACHINES.get(name, {}))
+    assert ktap.passed(guest.run(boot).output, "PADATA_TEST_STEADY" if SERVER else None)
 
 
 def test_not_one_page_is_lost(steady_machine):

@@ -7,7 +7,7 @@ from harness.common import Failure
 
 
 def test_short_stress(debug_kernel):
-    assert "no page was lost" in stress.run("full", seed=1, seconds=45)
+    assert "no page was lost" in stress.race("full", seed=1, seconds=45)
 
 
 def test_pieces_add_up():
@@ -23,7 +23,7 @@ def test_a_run_resumes_at_the_piece_that_did_not_pass(monkeypatch, tmp_path):
         seeds.append(seed)
         if len(seeds) == 2:
             raise Failure("the machine went down")
-        return ""
+        return seconds
 
     monkeypatch.setattr(stress, "run", run)
     monkeypatch.setattr(stress, "stalls", lambda name: None)

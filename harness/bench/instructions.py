@@ -4,7 +4,7 @@ import re
 import statistics
 from collections.abc import Callable, Mapping
 
-from .. import bases, kernel, programs
+from .. import bases, kernel
 from ..common import step
 from ..report import TABLES, published, table
 

@@ -47,9 +47,13 @@ def selftests() -> list[Path]:
     # Asked for by name, a program whose library is missing is an error.
     wanted = [out / name for name in selftest_names()]
     options = [f"CROSS_COMPILE={arch.current().cross}", "USERCFLAGS=-Werror", "USERLDFLAGS=-static"]
+    if arch.current().cross:
+        uuid = download.foreign_package("uuid-dev", arch.current().name) / "usr"
+        options += ["HAVE_LIBVFIO=y", f"USERCFLAGS+=-I{uuid}/include",
+                    f"USERLDFLAGS+=-L{uuid}/lib/{arch.current().cross[:-1]}"]
     logged("Building the selftests", "selftests",
            ["make", "-C", tree.patched() / SELFTESTS, f"-j{os.cpu_count()}", f"OUTPUT={out}",
-            *options, *([] if arch.current().cross else [headers_option()]), *wanted])
+            *options, headers_option(), *wanted])
     return wanted
 
 
@@ -96,10 +100,15 @@ def teardown() -> Path:
 
 
 def worker() -> Path:
-    return pinning("worker race_populate race_fork race_ahead race_files area users vfio util",
+    return pinning("worker race_populate race_fork race_ahead race_files race_ksm area users "
+                   "vfio util",
                    "pinners gup_pinners", f"-I{tree.patched()}")
 
 
 def differential() -> Path:
     return pinning("differential diff_changes diff_limits diff_figures diff_calls diff_scene util",
                    "pinners gup_pinners", f"-I{tree.patched()}", "-Wno-unused-parameter")
+
+
+def tenant() -> Path:
+    return from_here("tenant util")

@@ -1,5 +1,5 @@
 # shellcheck shell=dash
-# Runs in the guest, with SEED, DURATION, QUOTAS, swap and a disk: workers, and trouble for them.
+# Runs in the guest, with SEED, DURATION, QUOTAS, KSM, swap and a disk: workers, and trouble for them.
 
 cgroups=/sys/fs/cgroup
 debug=/sys/kernel/debug
@@ -15,7 +15,6 @@ echo 512 >$debug/fork_min_pages
 mkdir /disk
 mount -t ext4 /dev/zram1 /disk
 echo 64 >/proc/sys/vm/nr_overcommit_hugepages
-echo 1 >/sys/kernel/mm/ksm/run
 if [ -d $thp ]; then
 	echo 500 >$thp/khugepaged/scan_sleep_millisecs
 	echo advise >$thp/shmem_enabled
@@ -157,6 +156,7 @@ trouble() {
 }
 
 end=$(($(date +%s) + DURATION))
+replace_cgroup 2>/dev/null || true
 while [ "$(date +%s)" -lt $end ]; do
 	# Any of it may be refused, for instance while allocations fail.
 	trouble 2>/dev/null || true
@@ -173,7 +173,8 @@ echo 0 >/proc/sys/vm/nr_hugepages
 swapoff /dev/zram0
 umount /disk
 (cd /sys/kernel/padata && grep . rescues late_helpers)
-grep -E '^(unmap_|populate_|fork_|batch_|pswpout|pgmigrate_success|oom_kill|pgalloc_movable)' \
+echo "cgroups_replaced $generation"
+grep -E '^(unmap_|populate_|fork_|batch_|cow_ksm|pswpout|pgmigrate_s|oom_kill|pgalloc_movable)' \
 	/proc/vmstat
 
 # The workers' pages came from these blocks. One that is lost or still has a

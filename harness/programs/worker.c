@@ -3,7 +3,7 @@
  * Populate, fork and unmap memory in seeded random ways, while other threads and
  * processes use it, and check what they see.
  *
- *   worker SEED SECONDS
+ *   worker SEED SECONDS [ksm]
  *   worker crowd
  */
 #include <errno.h>
@@ -18,6 +18,7 @@
 #include "race_ahead.h"
 #include "race_files.h"
 #include "race_fork.h"
+#include "race_ksm.h"
 #include "race_populate.h"
 #include "users.h"
 
@@ -133,7 +134,7 @@ static void exit_together(void)
 
 static void one_round(void)
 {
-	switch (below(48)) {
+	switch (below(50)) {
 	case 0 ... 3:
 		build(true);
 		unmap_middle(false);
@@ -186,6 +187,9 @@ static void one_round(void)
 	case 41 ... 43:
 		map_beside_eviction();
 		break;
+	case 44 ... 45:
+		merge_and_break();
+		break;
 	default:
 		build(true);
 		start_user(size);
@@ -194,6 +198,7 @@ static void one_round(void)
 
 int main(int argc, char **argv)
 {
+	bool only_ksm = argc == 4 && !strcmp(argv[3], "ksm");
 	unsigned int rounds = 0;
 	time_t end;
 
@@ -202,8 +207,8 @@ int main(int argc, char **argv)
 		return 0;
 	}
 
-	if (argc != 3)
-		errx(2, "usage: worker SEED SECONDS, or worker crowd");
+	if (argc != 3 && !only_ksm)
+		errx(2, "usage: worker SEED SECONDS [ksm], or worker crowd");
 	srandom(atoi(argv[1]));
 	claim_gup_test();
 
@@ -213,7 +218,11 @@ int main(int argc, char **argv)
 
 		if (!pid) {
 			srandom(seed);
-			one_round();
+			/* However short the run is, KSM must have had its part. */
+			if (rounds && !only_ksm)
+				one_round();
+			else
+				merge_and_break();
 			_exit(0);
 		}
 		reap(pid, false);

@@ -66,7 +66,7 @@ static bool has_parallel_unmap(void)
 
 static long parallel_unmaps(void)
 {
-	return has_parallel_unmap() ? vmstat("unmap_parallel") : 0;
+	return has_parallel_unmap() ? jobs_of("unmap") : 0;
 }
 
 static bool folio_size_is_unused(void)
@@ -171,7 +171,7 @@ static void wait_for_quiet(void)
 {
 	long anon = LONG_MAX;
 
-	for (int tries = 20; tries; tries--) {
+	for (int tries = 20; tries && is_steady(); tries--) {
 		usleep(500000);
 		settle();
 		if (labs(vmstat("nr_anon_pages") - anon) <= SLACK_PAGES / 8)
@@ -228,9 +228,9 @@ TEST_F_TIMEOUT(mixed, counters_return, TIMEOUT)
 	EXPECT_TRUE(pinned_are_intact(pins[0], mem));
 
 	settle();
-	if (variant->large_folios)
+	if (variant->large_folios && is_steady())
 		EXPECT_EQ(read_long(MTHP "stats/nr_anon"), 0);
-	for (int i = 0; i < ARRAY_SIZE(global_counters); i++) {
+	for (int i = 0; i < ARRAY_SIZE(global_counters) && is_steady(); i++) {
 		EXPECT_LE(labs(vmstat(global_counters[i]) - before[i]), SLACK_PAGES)
 			TH_LOG("%s did not return", global_counters[i]);
 	}

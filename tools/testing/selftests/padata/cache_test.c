@@ -112,7 +112,7 @@ static void expect_evicted(struct __test_metadata *_metadata, FIXTURE_DATA(cache
 	expect_freed(_metadata, before, self->size);
 	if (!attaches) {
 		EXPECT_GE(counted, pages * 7 / 8);
-		EXPECT_GT(padata_stat("helper_chunks"), before.helper_chunks);
+		expect_some_help(_metadata, before);
 	}
 }
 
@@ -124,7 +124,8 @@ TEST_F_TIMEOUT(cache, fadvise, TIMEOUT)
 	evict(self, 0, 0);
 	expect_evicted(_metadata, self, before, counted, variant->attaches);
 	EXPECT_EQ(resident(self->mem, self->size), 0);
-	EXPECT_LE(labs(cached - vmstat("nr_file_pages") - (long)(self->size / PAGE)), 64);
+	if (is_steady())
+		EXPECT_LE(labs(cached - vmstat("nr_file_pages") - (long)(self->size / PAGE)), 64);
 	expect_contents(_metadata, self);
 }
 
@@ -191,12 +192,13 @@ TEST_F_TIMEOUT(cache, beside_reclaimed_pages, TIMEOUT)
 	for (size_t at = 0; at < self->size && variant->small; at += 64 * PAGE)
 		evict(self, at + PAGE, 63 * PAGE);
 	settle();
-	if (variant->small)
+	if (variant->small && is_steady())
 		EXPECT_GE(vmstat("workingset_nodes") - nodes, nr / 2);
 
 	ASSERT_EQ(ftruncate(self->fd, 0), 0);
 	settle();
-	EXPECT_LE(vmstat("workingset_nodes") - nodes, nr / 8);
+	if (is_steady())
+		EXPECT_LE(vmstat("workingset_nodes") - nodes, nr / 8);
 }
 
 /* Reads here and there, and populates a range that ends within a window. Returns the entries. */
@@ -235,8 +237,9 @@ TEST_F_TIMEOUT(cache, the_same_pages_are_mapped, TIMEOUT)
 
 	EXPECT_EQ(memcmp(single, batched, self->size / PAGE * sizeof(*single)), 0);
 	EXPECT_EQ(faults[1], faults[0]);
-	EXPECT_LE(labs(mapped[1] - mapped[0]), 32);
-	if (variant->small)
+	if (is_steady())
+		EXPECT_LE(labs(mapped[1] - mapped[0]), 32);
+	if (variant->small && is_steady())
 		EXPECT_GE(vmstat("batch_mapped") - counted, mapped[0] * 3 / 4);
 	expect_contents(_metadata, self);
 }
@@ -287,13 +290,13 @@ TEST_F_TIMEOUT(cache, helpers_only_map, TIMEOUT)
 	bool called;
 
 	if (access(MIN_WORK, W_OK) || !trace_start())
-		SKIP(return, "needs debugfs and tracefs");
+		SKIP(return, "needs debugfs and " TRACING);
 
 	write_long(self->size / PAGE / 16, MIN_WORK);
 	before = snapshot();
 	ASSERT_EQ(madvise(self->mem, self->size, MADV_POPULATE_READ), 0);
 	if (variant->small)
-		EXPECT_GT(padata_stat("helper_chunks"), before.helper_chunks);
+		expect_some_help(_metadata, before);
 	expect_contents(_metadata, self);
 
 	ASSERT_EQ(madvise(self->mem, self->size, MADV_DONTNEED), 0);

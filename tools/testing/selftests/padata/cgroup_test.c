@@ -37,7 +37,7 @@ FIXTURE_SETUP(vm)
 	if (usable_cpus(&usable, self->cpu) < TEST_CPUS)
 		SKIP(return, "needs %d CPUs that are not isolated", TEST_CPUS);
 	if (!trace_start())
-		SKIP(return, "needs tracefs");
+		SKIP(return, "needs " TRACING);
 
 	self->domain = cgroup_create("+cpu +cpuset");
 	if (!self->domain)

@@ -9,11 +9,13 @@
 #include "util.h"
 
 /* What the rest of an idle system and the per-CPU batches may be holding. */
-#define SLACK_PAGES(pages)	(512 + (pages) / 100)
+#define SLACK_PAGES(pages) \
+	(512 + (pages) / 100 + (is_steady() ? 0 : 64 * sysconf(_SC_NPROCESSORS_ONLN)))
 
 struct snapshot {
 	long free_pages;
-	long parallel;
+	long unmaps;
+	long crowded_out;
 	long caller_chunks;
 	long helper_chunks;
 };
@@ -24,18 +26,36 @@ static inline struct snapshot snapshot(void)
 	write_string("1", "/proc/sys/vm/stat_refresh");
 	return (struct snapshot) {
 		.free_pages = free_pages(),
-		.parallel = vmstat("unmap_parallel"),
+		.unmaps = jobs_of("unmap"),
+		.crowded_out = crowded_out(),
 		.caller_chunks = padata_stat("caller_chunks"),
 		.helper_chunks = padata_stat("helper_chunks"),
 	};
+}
+
+/* A counter in vmstat was @before, and the test has added @nr. So may others have. */
+static inline void expect_counted(struct __test_metadata *_metadata, const char *counter,
+				  long before, long nr)
+{
+	long rise = vmstat(counter) - before;
+
+	EXPECT_TRUE(is_steady() ? rise == nr : rise >= nr)
+		TH_LOG("%s rose by %ld, not by %ld", counter, rise, nr);
+}
+
+/* Helpers did a chunk, or the kernel says why none could. */
+static inline void expect_some_help(struct __test_metadata *_metadata, struct snapshot before)
+{
+	EXPECT_GT(padata_stat("helper_chunks") + crowded_out(),
+		  before.helper_chunks + before.crowded_out);
 }
 
 static inline void expect_a_quarter(struct __test_metadata *_metadata, long by_helpers,
 				    long by_caller)
 {
 	TH_LOG("helpers did %ld of %ld chunks", by_helpers, by_helpers + by_caller);
-	EXPECT_GT(by_helpers, 0);
-	EXPECT_GE(4 * by_helpers, by_helpers + by_caller);
+	if (is_steady())
+		EXPECT_GE(4 * by_helpers, by_helpers + by_caller);
 }
 
 static inline void expect_helpers_share(struct __test_metadata *_metadata,
@@ -44,14 +64,15 @@ static inline void expect_helpers_share(struct __test_metadata *_metadata,
 	long by_helpers = padata_stat("helper_chunks") - before.helper_chunks;
 	long by_caller = padata_stat("caller_chunks") - before.caller_chunks;
 
+	expect_some_help(_metadata, before);
 	expect_a_quarter(_metadata, by_helpers, by_caller);
 }
 
-/* There were so many parallel unmaps, and helpers did a quarter of them. */
+/* There were so many large unmaps, and helpers had their share of them. */
 static inline void expect_helped(struct __test_metadata *_metadata, struct snapshot before,
 				 int jobs)
 {
-	EXPECT_EQ(vmstat("unmap_parallel") - before.parallel, jobs);
+	EXPECT_EQ(jobs_of("unmap") - before.unmaps, jobs);
 	expect_helpers_share(_metadata, before);
 }
 

@@ -47,7 +47,7 @@ FIXTURE_SETUP(fair)
 	if (!self->cgroup)
 		SKIP(return, "needs the cgroup v2 cpu and cpuset controllers");
 	if (!trace_start())
-		SKIP(return, "needs tracefs");
+		SKIP(return, "needs " TRACING);
 
 	self->size = large_size();
 	self->mem = map_anon(self->size, false);
@@ -146,10 +146,15 @@ TEST_F_TIMEOUT(fair, within_cpuset, TIMEOUT)
 	EXPECT_TRUE(is_subset(self->seen.cpus, cpu_pair(self->cpu[0], self->cpu[2])));
 }
 
+static long jobs_over(void)
+{
+	return padata_stat("parallel") + padata_stat("serial_busy");
+}
+
 /* Wait until a helper is at work on a longer job, on cpu[3] beside its caller on cpu[0]. */
 static void start_long_job(FIXTURE_DATA(fair) * self)
 {
-	long jobs = vmstat("unmap_parallel") + vmstat("unmap_serial_alone");
+	long jobs = jobs_over();
 	long usec = padata_stat("helper_usec");
 	cpu_set_t cpus = cpu_pair(self->cpu[0], self->cpu[3]);
 
@@ -166,8 +171,7 @@ static void start_long_job(FIXTURE_DATA(fair) * self)
 
 	run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
 	child_resume(&self->child);
-	while (padata_stat("helper_usec") == usec &&
-	       vmstat("unmap_parallel") + vmstat("unmap_serial_alone") == jobs)
+	while (padata_stat("helper_usec") == usec && jobs_over() == jobs)
 		;
 }
 
@@ -427,11 +431,11 @@ TEST_F_TIMEOUT(fair, exit_of_realtime_threads, TIMEOUT)
 /* Its memory is freed after its mm, when the last thread closes the file. */
 TEST_F_TIMEOUT(fair, exit_of_pinned_threads_with_a_memfd, TIMEOUT)
 {
-	long jobs = vmstat("unmap_parallel");
+	long jobs = jobs_of("unmap");
 
 	self->memfd = true;
 	expect_helped_exit(_metadata, self, SCHED_OTHER);
-	EXPECT_EQ(vmstat("unmap_parallel"), jobs + 2);
+	EXPECT_EQ(jobs_of("unmap"), jobs + 2);
 }
 
 struct outsider {

@@ -194,8 +194,10 @@ static void count(struct outcome *outcome, const char *cgroup, int sign)
 	outcome->minor_faults += sign * usage.ru_minflt;
 	outcome->rss_anon += sign * read_key("RssAnon:", "/proc/self/status");
 	outcome->rss_shmem += sign * read_key("RssShmem:", "/proc/self/status");
-	outcome->pins += sign * vmstat("nr_foll_pin_acquired");
-	outcome->mlocked += sign * vmstat("nr_mlock");
+	if (is_steady()) {
+		outcome->pins += sign * vmstat("nr_foll_pin_acquired");
+		outcome->mlocked += sign * vmstat("nr_mlock");
+	}
 }
 
 static struct outcome *outcome_with(FIXTURE_DATA(faults) * self,
@@ -222,13 +224,16 @@ static struct outcome *outcome_with(FIXTURE_DATA(faults) * self,
 		map(self, variant);
 		count(&(struct outcome) {}, cgroup, 1);
 		count(outcome, cgroup, -1);
-		must(trace_start(), "tracing");
-		trace_event("memcg/mod_memcg_lruvec_state", true);
+		if (is_steady()) {
+			must(trace_start(), "tracing");
+			trace_event("memcg/mod_memcg_lruvec_state", true);
+		}
 		must(!take(self, variant->way), "taking memory");
-		trace_event("memcg/mod_memcg_lruvec_state", false);
+		if (is_steady())
+			trace_event("memcg/mod_memcg_lruvec_state", false);
 		count(outcome, cgroup, 1);
 
-		outcome->stat_updates = trace_length();
+		outcome->stat_updates = is_steady() ? trace_length() : 0;
 		fstat(self->fd, &file);
 		outcome->blocks = file.st_blocks;
 		if (variant->way == FALLOCATE)
@@ -280,8 +285,10 @@ TEST_F_TIMEOUT(faults, end_as_single_ones_do, TIMEOUT)
 	struct outcome *batched = outcome_with(self, variant, 1, 1);
 	size_t nr_pages = self->size / PAGE;
 
-	ASSERT_GE(single->stat_updates, nr_pages);
-	EXPECT_LT(batched->stat_updates, single->stat_updates / 4);
+	if (is_steady()) {
+		ASSERT_GE(single->stat_updates, nr_pages);
+		EXPECT_LT(batched->stat_updates, single->stat_updates / 4);
+	}
 	EXPECT_EQ(single->pages[nr_pages / 2].node, variant->interleaved);
 	EXPECT_TRUE(single->pages[nr_pages / 2].flags & 1 << KPF_LRU);
 

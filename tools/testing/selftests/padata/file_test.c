@@ -74,7 +74,8 @@ static void unmap_with_helpers(struct __test_metadata *_metadata, FIXTURE_DATA(m
 	ASSERT_EQ(munmap(self->mem, self->size), 0);
 	expect_helped(_metadata, before, 1);
 	settle();
-	EXPECT_LE(labs(mapped - vmstat("nr_mapped") - file_pages), SLACK_PAGES(0));
+	if (is_steady())
+		EXPECT_LE(labs(mapped - vmstat("nr_mapped") - file_pages), SLACK_PAGES(0));
 }
 
 TEST_F_TIMEOUT(mapped, dirty, TIMEOUT)

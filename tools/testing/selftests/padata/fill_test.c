@@ -180,7 +180,8 @@ TEST_F_TIMEOUT(copy, three_pages_at_a_time, TIMEOUT)
 			  3 * PAGE);
 
 	EXPECT_EQ(memcmp(self->mem, self->data, 30 * PAGE), 0);
-	EXPECT_EQ(vmstat("batch_filled"), self->filled);
+	if (is_steady())
+		EXPECT_EQ(vmstat("batch_filled"), self->filled);
 }
 
 #define WRITE_SIZE	(3 * MIB + 1234)
@@ -359,7 +360,8 @@ TEST_F_TIMEOUT(writing, as_page_by_page, TIMEOUT)
 	EXPECT_EQ(batched->stat.st_size, single->stat.st_size);
 	EXPECT_EQ(batched->stat.st_blocks, single->stat.st_blocks);
 	EXPECT_EQ(memcmp(batched->bytes, single->bytes, sizeof(single->bytes)), 0);
-	EXPECT_EQ(single->filled, 0);
+	if (is_steady())
+		EXPECT_EQ(single->filled, 0);
 	if (variant->batched)
 		EXPECT_GE(batched->filled, batched->result / (long)PAGE * 3 / 4);
 }

@@ -39,8 +39,8 @@ FIXTURE_TEARDOWN(fork)
 /* Fork a child that waits, and expect the counter with this suffix to say how. */
 static void fork_as(struct __test_metadata *_metadata, struct child *child, const char *how)
 {
+	long count, jobs = jobs_of("fork");
 	char counter[64];
-	long count;
 
 	snprintf(counter, sizeof(counter), "fork_%s", how);
 	count = vmstat(counter);
@@ -48,7 +48,10 @@ static void fork_as(struct __test_metadata *_metadata, struct child *child, cons
 		child_pause(child);
 		_exit(0);
 	}
-	EXPECT_EQ(vmstat(counter), count + 1);
+
+	if (strcmp(how, "parallel"))
+		expect_counted(_metadata, counter, count, 1);
+	EXPECT_EQ(jobs_of("fork") - jobs, !strcmp(how, "parallel"));
 }
 
 static void expect_serial_for(struct __test_metadata *_metadata, const char *how)
@@ -83,7 +86,7 @@ TEST_F_TIMEOUT(fork, helpers_share_the_weight_of_a_cgroup, TIMEOUT)
 	cpu_set_t all;
 
 	if (usable_cpus(&all, cpus) < 4 || !trace_start())
-		SKIP(return, "needs four CPUs, and tracing");
+		SKIP(return, "needs four CPUs, and " TRACING);
 
 	fill(self->mem, self->size);
 	write_long(4, FORK_THREADS);
@@ -129,7 +132,7 @@ TEST_F_TIMEOUT(fork, huge_pages_are_serial, TIMEOUT)
 TEST_F_TIMEOUT(fork, wipeonfork_and_dontfork, TIMEOUT)
 {
 	char *wiped = self->mem + 3 * MIB, *gone = self->mem + 9 * MIB;
-	long jobs = vmstat("fork_parallel");
+	long jobs = jobs_of("fork");
 	size_t len = 4 * MIB + PAGE;
 	struct child child;
 
@@ -148,7 +151,7 @@ TEST_F_TIMEOUT(fork, wipeonfork_and_dontfork, TIMEOUT)
 		_exit(0);
 	}
 
-	EXPECT_EQ(vmstat("fork_parallel"), jobs + 1);
+	EXPECT_EQ(jobs_of("fork"), jobs + 1);
 	EXPECT_TRUE(is_filled(self->mem, self->size));
 	child_kill(&child);
 }
@@ -170,7 +173,7 @@ TEST_F_TIMEOUT(fork, notifier_hears_of_what_is_protected, TIMEOUT)
 {
 	char *kept = self->mem + self->size / 2, *pages[] = { kept - MIB, kept + 2 * MIB };
 	int mirror = open("/dev/hmm_dmirror0", O_RDWR);
-	long jobs = vmstat("fork_parallel");
+	long jobs = jobs_of("fork");
 	struct child child;
 
 	if (mirror < 0)
@@ -190,7 +193,7 @@ TEST_F_TIMEOUT(fork, notifier_hears_of_what_is_protected, TIMEOUT)
 		_exit(!is_filled(pages[0], PAGE) || !is_filled(pages[1], PAGE));
 	}
 
-	EXPECT_EQ(vmstat("fork_parallel"), jobs + 1);
+	EXPECT_EQ(jobs_of("fork"), jobs + 1);
 	EXPECT_FALSE(device_writes(mirror, kept + 5 * PAGE));
 	for (int i = 0; i < ARRAY_SIZE(pages); i++)
 		EXPECT_TRUE(device_writes(mirror, pages[i]) && *pages[i] == 1);
@@ -235,7 +238,7 @@ TEST_F_TIMEOUT(fork, tables_are_placed_and_charged_as_ever, TIMEOUT)
 	home = node_of_cpu(cpus[0]);
 	far = node_of_cpu(cpus[nr_cpus - 1]);
 	if (home == far || home > 63 || !trace_start())
-		SKIP(return, "needs two nodes with CPUs, and tracing");
+		SKIP(return, "needs two nodes with CPUs, and " TRACING);
 
 	fill(self->mem, self->size);
 	/* The tables of exited processes go once no idle CPU has them, after a grace period. */
@@ -291,7 +294,7 @@ TEST_F_TIMEOUT(fork, helpers_go_to_the_pages, TIMEOUT)
 	far = node_of_cpu(cpus[nr_cpus - 1]);
 	home = node_of_cpu(cpus[0]);
 	if (home == far || far > 63 || !trace_start())
-		SKIP(return, "needs two nodes with CPUs, and tracing");
+		SKIP(return, "needs two nodes with CPUs, and " TRACING);
 
 	mask = 1UL << far;
 	ASSERT_EQ(syscall(SYS_mbind, self->mem, self->size, MPOL_BIND, &mask, 65, 0), 0);
@@ -331,7 +334,7 @@ static void expect_unshared(struct __test_metadata *_metadata, char *mem, size_t
 /* A fork that fails is not in vmstat, and the child's mm may be freed by a job too. */
 static long fork_jobs(void)
 {
-	return padata_stat("parallel") - vmstat("unmap_parallel");
+	return is_steady() ? padata_stat("parallel") - jobs_of("unmap") : jobs_of("fork");
 }
 
 /* Each allocation of a fork fails in turn. The last ones are for the huge pages. */
@@ -402,7 +405,7 @@ static void keep_forking(void)
 
 TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
 {
-	long jobs = vmstat("fork_parallel");
+	long jobs = jobs_of("fork");
 	struct child child;
 
 	if (child_start(&child)) {
@@ -420,7 +423,7 @@ TEST_F_TIMEOUT(fork, memory_limit_kills_the_caller, TIMEOUT)
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), SIGKILL);
 	EXPECT_EQ(cgroup_key(self->cgroup, "memory.events", "oom_group_kill "), 1);
-	EXPECT_GT(vmstat("fork_parallel"), jobs);
+	EXPECT_GT(jobs_of("fork"), jobs);
 	expect_nothing_charged(_metadata, self->cgroup);
 }
 
@@ -440,7 +443,7 @@ TEST_F_TIMEOUT(fork, sigkill_during_the_job, TIMEOUT)
 	}
 
 	if (!trace_start())
-		SKIP(return, "needs tracing");
+		SKIP(return, "needs " TRACING);
 	ASSERT_EQ(setpriority(PRIO_PROCESS, 0, -20), 0);
 	started = trace_length();
 	child_resume(&child);

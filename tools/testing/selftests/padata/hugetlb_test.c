@@ -380,7 +380,7 @@ TEST_F_TIMEOUT(pool, keeps_to_the_cpuset, TIMEOUT)
 
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
-	EXPECT_GT(padata_stat("helper_chunks"), before.helper_chunks);
+	expect_some_help(_metadata, before);
 	EXPECT_EQ(read_long(node_pool(self->nodes[0])), 0);
 	EXPECT_EQ(read_long(node_pool(self->nodes[1])), self->nr);
 }

@@ -66,7 +66,7 @@ static void expect_pinned_by_helpers(struct __test_metadata *_metadata,
 {
 	ASSERT_TRUE(pinner->pin(self->mem + PAGE, self->size - 2 * PAGE));
 	expect_helpers_share(_metadata, self->before);
-	EXPECT_EQ(pins() - self->pins, self->size / PAGE - 2);
+	EXPECT_TRUE(pins_rose_by(self->pins, self->size / PAGE - 2));
 	EXPECT_EQ(resident(self->mem, self->size), self->size - 2 * PAGE);
 	EXPECT_TRUE(is_zero(self->mem, self->size));
 
@@ -80,7 +80,7 @@ static void expect_pinned_by_helpers(struct __test_metadata *_metadata,
 	}
 
 	ASSERT_TRUE(pinner->unpin());
-	EXPECT_EQ(pins(), self->pins);
+	EXPECT_TRUE(pins_rose_by(self->pins, 0));
 	EXPECT_TRUE(is_filled(self->mem, self->size));
 }
 
@@ -107,9 +107,9 @@ TEST_F_TIMEOUT(longterm, stops_where_the_pin_fails, TIMEOUT)
 	ASSERT_EQ(mprotect(self->mem + good, PAGE, PROT_READ), 0);
 	ASSERT_FALSE(variant->pinner->pin(self->mem, self->size));
 	EXPECT_EQ(errno, EFAULT);
-	EXPECT_GT(padata_stat("helper_chunks"), self->before.helper_chunks);
+	expect_some_help(_metadata, self->before);
 	EXPECT_EQ(resident(self->mem, self->size), good);
-	EXPECT_EQ(pins(), self->pins);
+	EXPECT_TRUE(pins_rose_by(self->pins, 0));
 }
 
 static atomic_bool stop;
@@ -137,10 +137,11 @@ TEST_F_TIMEOUT(longterm, beside_a_writer, TIMEOUT)
 	stop = true;
 	pthread_join(thread, NULL);
 
-	EXPECT_EQ(pins() - self->pins, self->size / PAGE);
+	EXPECT_TRUE(pins_rose_by(self->pins, self->size / PAGE));
 	if (variant->holds_mmap_lock) {
-		EXPECT_GT(padata_stat("helper_chunks"), self->before.helper_chunks);
-		EXPECT_EQ(vmstat("populate_serial_changed"), changed);
+		expect_some_help(_metadata, self->before);
+		if (is_steady())
+			EXPECT_EQ(vmstat("populate_serial_changed"), changed);
 	}
 	EXPECT_TRUE(variant->pinner->unpin());
 }
@@ -182,8 +183,8 @@ TEST_F_TIMEOUT(longterm, unpin_frees, TIMEOUT)
 	ASSERT_TRUE(variant->pinner->unpin());
 	expect_freed(_metadata, self->before, self->size);
 	/* Scattered pages make several jobs, each too short to judge the helpers' share. */
-	EXPECT_EQ(vmstat("unmap_parallel") > self->before.parallel, variant->is_driver);
-	EXPECT_EQ(pins(), self->pins);
+	EXPECT_EQ(jobs_of("unmap") > self->before.unmaps, variant->is_driver);
+	EXPECT_TRUE(pins_rose_by(self->pins, 0));
 }
 
 /* Half-way, and when all is pinned. A ring is freed in the background. */
@@ -215,7 +216,7 @@ TEST_F_TIMEOUT(longterm, sigkill, TIMEOUT)
 		ASSERT_EQ(wait4(child.pid, &status, 0, &usage), child.pid);
 		EXPECT_EQ(status, SIGKILL);
 		EXPECT_LT(usage.ru_maxrss, endless_size() / 1024 * 3 / 4);
-		EXPECT_TRUE(eventually(pins() == self->pins));
+		EXPECT_TRUE(eventually(pins_rose_by(self->pins, 0)));
 		EXPECT_TRUE(eventually(snapshot().free_pages >=
 				       self->before.free_pages - (long)(self->size / PAGE / 2)));
 	}

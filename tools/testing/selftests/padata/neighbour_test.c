@@ -51,7 +51,7 @@ FIXTURE_SETUP(host)
 	run_on(0, cpu_pair(self->cpu[3], self->cpu[3]));
 
 	if (!trace_start())
-		SKIP(return, "needs tracefs");
+		SKIP(return, "needs " TRACING);
 	self->ours.cgroup = cgroup_create("+cpu");
 	if (!self->ours.cgroup)
 		SKIP(return, "needs the cgroup v2 cpu controller");

@@ -112,8 +112,8 @@ TEST_F_TIMEOUT(victim, with_a_memfd, TIMEOUT)
 
 TEST_F_TIMEOUT(victim, needs_no_allocation, TIMEOUT)
 {
-	if (access(FAILSLAB, F_OK))
-		SKIP(return, "needs CONFIG_FAILSLAB");
+	if (access(FAILSLAB, F_OK) || !is_steady())
+		SKIP(return, "needs CONFIG_FAILSLAB, and " STEADY);
 
 	start_victim(self, false, 1);
 	/* Or nothing on the machine could even open a file. */
@@ -172,7 +172,7 @@ TEST_F_TIMEOUT(victim, is_reaped_meanwhile, TIMEOUT)
 	expect_gone(_metadata, self);
 	if (ret)
 		SKIP(return, "the exit had begun before process_mrelease()");
-	EXPECT_GT(padata_stat("helper_chunks"), self->before.helper_chunks);
+	expect_some_help(_metadata, self->before);
 }
 
 TEST_HARNESS_MAIN

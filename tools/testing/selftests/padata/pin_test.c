@@ -101,7 +101,7 @@ static void edu_copy_word(struct vfio_pci_device *edu, u64 source, u64 target, u
 /* One of the two drivers uses each of these counters. */
 static void expect_pinned(struct __test_metadata *_metadata, FIXTURE_DATA(pin) * self, size_t size)
 {
-	EXPECT_EQ(pins() - self->pins, size / PAGE);
+	EXPECT_TRUE(pins_rose_by(self->pins, size / PAGE));
 	EXPECT_EQ(read_key("VmLck:", "/proc/self/status") + read_key("VmPin:", "/proc/self/status"),
 		  size / 1024);
 }
@@ -197,7 +197,7 @@ TEST_F_TIMEOUT(pin, unpin_frees, TIMEOUT)
 		ASSERT_EQ(unpin(self), 0);
 		expect_freed(_metadata, before, self->size);
 		expect_pinned(_metadata, self, 0);
-		EXPECT_GT(vmstat("unmap_parallel"), before.parallel);
+		EXPECT_GT(jobs_of("unmap"), before.unmaps);
 		by_helpers += padata_stat("helper_chunks") - before.helper_chunks;
 		by_caller += padata_stat("caller_chunks") - before.caller_chunks;
 	}
@@ -224,7 +224,7 @@ TEST_F_TIMEOUT(pin, sigkill, TIMEOUT)
 
 	/* The zap, and then the unpinning. */
 	expect_helped(_metadata, before, 2);
-	EXPECT_EQ(pins(), self->pins);
+	EXPECT_TRUE(pins_rose_by(self->pins, 0));
 }
 
 FIXTURE(iommufd)
@@ -276,7 +276,7 @@ static void expect_file_pinned(struct __test_metadata *_metadata, FIXTURE_DATA(i
 	before = snapshot();
 	ASSERT_EQ(pin_file(self, fd), 0);
 	expect_helpers_share(_metadata, before);
-	EXPECT_EQ(pins() - self->pins, self->size / PAGE);
+	EXPECT_TRUE(pins_rose_by(self->pins, self->size / PAGE));
 
 	ASSERT_EQ(fstat(fd, &file), 0);
 	EXPECT_EQ(file.st_blocks * 512, self->size);
@@ -352,7 +352,7 @@ TEST_F_TIMEOUT(iommufd, another_process, TIMEOUT)
 	before = snapshot();
 	vfio_pci_device_init(self->address, self->iommu);
 	expect_helpers_share(_metadata, before);
-	EXPECT_EQ(pins() - self->pins, self->size / PAGE);
+	EXPECT_TRUE(pins_rose_by(self->pins, self->size / PAGE));
 	EXPECT_GE(cg_read_long(cgroup, "memory.current"), self->size);
 
 	child_resume(&child);

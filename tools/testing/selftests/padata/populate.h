@@ -71,6 +71,12 @@ static inline long pins(void)
 	return vmstat("nr_foll_pin_acquired") - vmstat("nr_foll_pin_released");
 }
 
+/* A cgroup has no count of pins, and direct I/O changes the machine's. */
+static inline bool pins_rose_by(long before, long nr)
+{
+	return !is_steady() || pins() - before == nr;
+}
+
 static inline int node_of(char *page)
 {
 	int node;

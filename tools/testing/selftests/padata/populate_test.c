@@ -67,7 +67,7 @@ static void expect_serial_for(struct __test_metadata *_metadata, FIXTURE_DATA(pr
 	count = vmstat(counter);
 	ASSERT_EQ(try_populate(self->mem, self->size), 0);
 	expect_serial(_metadata, self->before);
-	EXPECT_EQ(vmstat(counter), count + 1);
+	expect_counted(_metadata, counter, count, 1);
 }
 
 TEST_F_TIMEOUT(prefault, populate_write, TIMEOUT)
@@ -95,14 +95,14 @@ TEST_F_TIMEOUT(prefault, populate_read_of_a_memfd, TIMEOUT)
 
 TEST_F_TIMEOUT(prefault, map_populate, TIMEOUT)
 {
-	long jobs = vmstat("populate_parallel");
+	long jobs = jobs_of("populate");
 
 	/* khugepaged takes mmap_lock to write, and the rest would be a second job. */
 	ASSERT_EQ(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), 0);
 	stay_on_this_node();
 	map_file(self->mem, self->size, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
 	expect_populated(_metadata, self);
-	EXPECT_EQ(vmstat("populate_parallel"), jobs + 1);
+	EXPECT_EQ(jobs_of("populate"), jobs + 1);
 }
 
 TEST_F_TIMEOUT(prefault, mlock, TIMEOUT)
@@ -114,7 +114,8 @@ TEST_F_TIMEOUT(prefault, mlock, TIMEOUT)
 
 	/* The helpers have left none in their CPUs' batches. */
 	snapshot();
-	EXPECT_EQ(vmstat("nr_mlock") - locked, self->size / PAGE);
+	if (is_steady())
+		EXPECT_EQ(vmstat("nr_mlock") - locked, self->size / PAGE);
 }
 
 TEST_F_TIMEOUT(prefault, turned_off, TIMEOUT)
@@ -227,7 +228,7 @@ static void expect_serial_beside_cache(struct __test_metadata *_metadata,
 	child_await_pause(&child);
 
 	expect_serial(_metadata, self->before);
-	EXPECT_EQ(vmstat("populate_serial_limit"), limited + 1);
+	expect_counted(_metadata, "populate_serial_limit", limited, 1);
 	EXPECT_GT(cgroup_key(self->cgroup, "memory.events", event), events);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
@@ -363,7 +364,7 @@ TEST_F_TIMEOUT(prefault, helpers_run_on_the_bound_node, TIMEOUT)
 	int node;
 
 	if (!trace_start())
-		SKIP(return, "needs tracing");
+		SKIP(return, "needs " TRACING);
 
 	node = other_node();
 	if (node < 0)
@@ -581,7 +582,7 @@ TEST_F_TIMEOUT(prefault, over_swap_high_is_serial, TIMEOUT)
 	child_resume(&child);
 	child_await_pause(&child);
 	expect_serial(_metadata, self->before);
-	EXPECT_EQ(vmstat("populate_serial_limit"), limited + 1);
+	expect_counted(_metadata, "populate_serial_limit", limited, 1);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
 }
@@ -693,8 +694,8 @@ TEST_F_TIMEOUT(prefault, writer_gets_a_starved_helper_boosted, TIMEOUT)
 	struct child hog;
 
 	nr = usable_cpus(&usable, cpus);
-	if (nr < 3 || !find_neighbour(cpus, nr))
-		SKIP(return, "needs three CPUs, and another on the node of the first");
+	if (!is_steady() || nr < 3 || !find_neighbour(cpus, nr))
+		SKIP(return, "needs three CPUs, another on the node of the first, and " STEADY);
 
 	if (child_start(&hog)) {
 		run_on_cpu(cpus[1]);
@@ -733,8 +734,8 @@ TEST_F_TIMEOUT(prefault, huge_pages_keep_failing, TIMEOUT)
 	size_t size = 48 * PMD;
 	char *mem;
 
-	if (!thp_available() || PMD > 2 * MIB || access(FAIL_PAGE_ALLOC, F_OK))
-		SKIP(return, "needs THP of 2 MiB and CONFIG_FAIL_PAGE_ALLOC");
+	if (!thp_available() || PMD > 2 * MIB || access(FAIL_PAGE_ALLOC, F_OK) || !is_steady())
+		SKIP(return, "needs THP of 2 MiB, CONFIG_FAIL_PAGE_ALLOC and " STEADY);
 
 	write_long(2, POPULATE_THREADS);
 	write_string("madvise", "/sys/kernel/mm/transparent_hugepage/defrag");

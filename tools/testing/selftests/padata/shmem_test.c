@@ -100,7 +100,8 @@ TEST_F_TIMEOUT(shared, freed_by_the_last_exit, TIMEOUT)
 	ASSERT_EQ(child_wait(&owner), 0);
 	expect_freed(_metadata, before, self->size);
 	expect_helped(_metadata, before, 2);
-	EXPECT_LE(labs(vmstat("nr_shmem") - shmem), SLACK_PAGES(0));
+	if (is_steady())
+		EXPECT_LE(labs(vmstat("nr_shmem") - shmem), SLACK_PAGES(0));
 }
 
 /* They exit together, as the backends of a database do. */

@@ -213,7 +213,7 @@ TEST_F_TIMEOUT(fork, child_has_the_same_entries, TIMEOUT)
 	uint64_t *before = pagemap_of(getpid(), self->mem, self->size), *ours, *theirs;
 	size_t nr = self->size / PAGE;
 	uint64_t *counts = mapcounts_of(before, nr), *now;
-	long jobs = vmstat("fork_parallel"), rss = status_of(getpid(), "RssAnon:");
+	long jobs = jobs_of("fork"), rss = status_of(getpid(), "RssAnon:");
 	struct child child;
 
 	expect_kind(_metadata, variant, before, nr);
@@ -222,7 +222,7 @@ TEST_F_TIMEOUT(fork, child_has_the_same_entries, TIMEOUT)
 		_exit(0);
 	}
 
-	EXPECT_EQ(vmstat("fork_parallel"), jobs + 1);
+	EXPECT_EQ(jobs_of("fork"), jobs + 1);
 	EXPECT_LE(labs(status_of(child.pid, "RssAnon:") - rss), OWN_MEMORY);
 	EXPECT_EQ(status_of(child.pid, "VmSwap:"), status_of(getpid(), "VmSwap:"));
 
@@ -365,7 +365,7 @@ static void fork_beside(struct __test_metadata *_metadata, FIXTURE_DATA(fork) * 
 
 TEST_F_TIMEOUT(fork, each_sees_one_moment, TIMEOUT)
 {
-	long jobs = vmstat("fork_parallel"), migrated = vmstat("pgmigrate_success");
+	long jobs = jobs_of("fork"), migrated = vmstat("pgmigrate_success");
 	struct writer writers[WRITERS];
 	pthread_t migrator;
 
@@ -385,7 +385,7 @@ TEST_F_TIMEOUT(fork, each_sees_one_moment, TIMEOUT)
 
 	stop = true;
 	EXPECT_TRUE(has_its_contents(self, variant->kind));
-	EXPECT_GT(vmstat("fork_parallel"), jobs);
+	EXPECT_GT(jobs_of("fork"), jobs);
 	for (int i = 0; i < WRITERS; i++)
 		pthread_join(writers[i].thread, NULL);
 	if (variant->kind == MIGRATING)

@@ -27,8 +27,8 @@ FIXTURE_SETUP(stall)
 
 	if (cannot_populate() || cannot_fork())
 		SKIP(return, "%s", cannot_populate() ?: cannot_fork());
-	if (usable_cpus(&cpus, self->cpu) < TEST_CPUS)
-		SKIP(return, "needs %d CPUs that are not isolated", TEST_CPUS);
+	if (usable_cpus(&cpus, self->cpu) < TEST_CPUS || !is_steady())
+		SKIP(return, "needs %d CPUs that are not isolated, and " STEADY, TEST_CPUS);
 
 	self->cgroup = cgroup_create("+cpu");
 	if (!self->cgroup)
@@ -92,7 +92,7 @@ TEST_F_TIMEOUT(stall, faults_above_go_on_during_a_fork, TIMEOUT)
 {
 	char *large = map_anon(self->size + 2 * MIB, false), *small = large + self->size + MIB;
 	struct faulter *faulter = (struct faulter *)small;
-	long jobs = vmstat("fork_parallel");
+	long jobs = jobs_of("fork");
 	cpu_set_t own_cpu = last_cpu(self);
 	pthread_attr_t attr;
 	struct child child;
@@ -126,7 +126,7 @@ TEST_F_TIMEOUT(stall, faults_above_go_on_during_a_fork, TIMEOUT)
 	pthread_join(thread, NULL);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
-	EXPECT_EQ(vmstat("fork_parallel"), jobs + 1);
+	EXPECT_EQ(jobs_of("fork"), jobs + 1);
 }
 
 static long now_usec(void)
@@ -239,13 +239,13 @@ TEST_F_TIMEOUT(stall, inherited_priority_is_not_for_helpers, TIMEOUT)
 	long jobs;
 
 	if (!trace_start())
-		SKIP(return, "needs tracefs");
+		SKIP(return, "needs " TRACING);
 
 	write_string("prio < 100", EVENTS "padata/padata_chunk/filter");
 	start_booster(&booster, mutex, self->cpu[TEST_CPUS - 1]);
 	run_on(0, home);
 	populate(map_anon(self->size, false), self->size);
-	jobs = vmstat("fork_parallel");
+	jobs = jobs_of("fork");
 
 	for (int i = 0; i < 8; i++) {
 		run_on(0, home);
@@ -267,7 +267,7 @@ TEST_F_TIMEOUT(stall, inherited_priority_is_not_for_helpers, TIMEOUT)
 	child_kill(&booster);
 	trace_read(&seen);
 	TH_LOG("helpers did %d chunks at a realtime priority", seen.chunks);
-	EXPECT_GT(vmstat("fork_parallel"), jobs);
+	EXPECT_GT(jobs_of("fork"), jobs);
 	/* The caller did some while it was boosted. */
 	EXPECT_TRUE(trace_contains("padata_chunk:"));
 	EXPECT_EQ(seen.chunks, 0);
@@ -279,7 +279,7 @@ TEST_F_TIMEOUT(stall, helpers_flush_only_their_range, TIMEOUT)
 	char *mem = map_anon(size, false);
 
 	if (access(FLUSH_CEILING, W_OK) || !trace_start())
-		SKIP(return, "needs x86, debugfs and tracefs");
+		SKIP(return, "needs x86, debugfs and " TRACING);
 
 	/* Above the ceiling, the flush of a range looks like that of the whole mm. */
 	populate(mem, size);

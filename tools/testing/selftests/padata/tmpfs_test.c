@@ -106,7 +106,7 @@ TEST_F_TIMEOUT(tmpfs, no_space_keeps_what_was_reserved_before, TIMEOUT)
 	self->before = snapshot();
 	EXPECT_EQ(fallocate(self->fd, 0, 0, 2 * self->size), -1);
 	EXPECT_EQ(errno, ENOSPC);
-	EXPECT_GT(padata_stat("helper_chunks"), self->before.helper_chunks);
+	expect_some_help(_metadata, self->before);
 	expect_allocated(_metadata, self->fd, kept);
 }
 
@@ -121,7 +121,7 @@ TEST_F_TIMEOUT(tmpfs, memory_limit, TIMEOUT)
 	/* With swap it gives up, and without it is killed. */
 	status = child_wait(&child);
 	EXPECT_TRUE(status == SIGKILL || status == W_EXITCODE(ENOMEM, 0));
-	EXPECT_GT(padata_stat("helper_chunks"), self->before.helper_chunks);
+	expect_some_help(_metadata, self->before);
 	expect_allocated(_metadata, self->fd, 0);
 }
 

@@ -23,6 +23,9 @@ void trace_switches(char *filter)
 
 bool trace_start(void)
 {
+	if (!is_steady())
+		return false;
+
 	/* Making it is slow, so the cases share it. */
 	if (access(INSTANCE, F_OK))
 		undo_shared_directory(INSTANCE);

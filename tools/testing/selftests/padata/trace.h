@@ -36,6 +36,9 @@ struct helpers_seen {
 	int preemptions;
 };
 
+/* For a skip's reason. The trace has the jobs of the whole machine. */
+#define TRACING	"tracefs with " STEADY
+
 /* Trace jobs afresh, in an instance of our own. Returns false if that is impossible. */
 bool trace_start(void);
 void trace_switches(char *filter);

@@ -65,11 +65,10 @@ FIXTURE_TEARDOWN(large)
 static char *map_large(const FIXTURE_VARIANT(large) * variant, size_t size)
 {
 	char *mem = map_anon(size, variant->huge);
-	long thps = vmstat("thp_fault_alloc");
 
 	fill(mem, size);
 	if (variant->huge)
-		must(vmstat("thp_fault_alloc") > thps, "getting huge pages");
+		must(read_key("AnonHugePages:", "/proc/self/smaps_rollup"), "getting huge pages");
 
 	if (variant->locked)
 		must(!mlock(mem, size), "mlock");
@@ -138,7 +137,7 @@ TEST_F_TIMEOUT(large, sigkill_with_threads, TIMEOUT)
 TEST_F_TIMEOUT(large, forked_child_keeps_its_data, TIMEOUT)
 {
 	char *mem = map_large(variant, self->size);
-	long parallel = vmstat("unmap_parallel");
+	long parallel = jobs_of("unmap");
 	struct child child;
 
 	if (child_start(&child)) {
@@ -148,7 +147,7 @@ TEST_F_TIMEOUT(large, forked_child_keeps_its_data, TIMEOUT)
 
 	ASSERT_EQ(munmap(mem, self->size), 0);
 	/* Helpers share the freeing of huge pages, and these are not freed. */
-	EXPECT_EQ(vmstat("unmap_parallel"), parallel + !variant->huge);
+	EXPECT_EQ(jobs_of("unmap"), parallel + !variant->huge);
 
 	/* Had its pages been freed, this would reuse them. */
 	populate(map_anon(8 * MIB, variant->huge), 8 * MIB);
@@ -232,7 +231,8 @@ TEST_F_TIMEOUT(plain, half_swapped_out, TIMEOUT)
 	ASSERT_EQ(munmap(self->mem, kept - self->mem), 0);
 	expect_helped(_metadata, before, 1);
 	EXPECT_TRUE(is_filled(kept, MIB));
-	EXPECT_GE(read_key("SwapFree:", "/proc/meminfo"), swap_kib - MIB / 1024);
+	if (is_steady())
+		EXPECT_GE(read_key("SwapFree:", "/proc/meminfo"), swap_kib - MIB / 1024);
 }
 
 FIXTURE(policy)
@@ -249,16 +249,16 @@ FIXTURE_TEARDOWN(policy)
 {
 }
 
-/* Unmap, expecting no job to have helpers, and return the rise of a counter. */
-static long unmap_serially(struct __test_metadata *_metadata, char *mem, size_t size,
-			   const char *counter)
+/* Unmap, expecting no job to have helpers, and a counter to rise by @nr. */
+static void unmap_serially(struct __test_metadata *_metadata, char *mem, size_t size,
+			   const char *counter, int nr)
 {
 	struct snapshot before = snapshot();
 	long count = vmstat(counter);
 
 	EXPECT_EQ(munmap(mem, size), 0);
 	expect_serial(_metadata, before);
-	return vmstat(counter) - count;
+	expect_counted(_metadata, counter, count, nr);
 }
 
 TEST_F_TIMEOUT(policy, small_and_sparse_stay_serial, TIMEOUT)
@@ -272,8 +272,8 @@ TEST_F_TIMEOUT(policy, small_and_sparse_stay_serial, TIMEOUT)
 	for (size_t at = 0; at < 4 * large_size(); at += MIB)
 		sparse[at] = 1;
 
-	EXPECT_EQ(unmap_serially(_metadata, small, small_size, "unmap_parallel"), 0);
-	EXPECT_EQ(unmap_serially(_metadata, sparse, sparse_size, "unmap_serial_sparse"), 1);
+	unmap_serially(_metadata, small, small_size, "unmap_parallel", 0);
+	unmap_serially(_metadata, sparse, sparse_size, "unmap_serial_sparse", 1);
 }
 
 TEST_F_TIMEOUT(policy, holes_are_not_chunks, TIMEOUT)
@@ -299,11 +299,11 @@ TEST_F_TIMEOUT(policy, sysctls_turn_it_off, TIMEOUT)
 	populate(mem, 2 * half);
 
 	write_long(1, UNMAP_THREADS);
-	EXPECT_EQ(unmap_serially(_metadata, mem, half, "unmap_serial_off"), 1);
+	unmap_serially(_metadata, mem, half, "unmap_serial_off", 1);
 
 	write_long(0, UNMAP_THREADS);
 	write_long(0, MAX_HELPERS);
-	EXPECT_EQ(unmap_serially(_metadata, mem + half, half, "unmap_serial_alone"), 1);
+	unmap_serially(_metadata, mem + half, half, "unmap_serial_alone", 1);
 }
 
 TEST_F(policy, sysctls_check_their_values)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -78,10 +79,48 @@ void write_long(long value, const char *path)
 	write_string(text, path);
 }
 
+bool is_steady(void)
+{
+	return !strcmp(getenv("PADATA_TEST_STEADY") ?: "", "1");
+}
+
+static bool enter_own_cgroup(void)
+{
+	static char *own;
+
+	if (!own) {
+		own = cgroup_create("+memory");
+		if (own)
+			cgroup_enter(own);
+	}
+	return own;
+}
+
+/* Over the top-level cgroups of the case. Without a @key, the file has one number. */
+static long sum_of_own_cgroups(const char *control, const char *key)
+{
+	static char root[PATH_MAX];
+	char *pattern;
+	glob_t files;
+	long sum = 0;
+
+	must(*root || !cg_find_unified_root(root, sizeof(root), NULL), "cgroup v2");
+	must(asprintf(&pattern, "%s/" OWN_NAME ".*/%s", root, control) > 0, "asprintf");
+	must(!glob(pattern, 0, NULL, &files), pattern);
+	for (size_t i = 0; i < files.gl_pathc; i++)
+		sum += key ? read_key(key, files.gl_pathv[i]) : read_long(files.gl_pathv[i]);
+
+	globfree(&files);
+	free(pattern);
+	return sum;
+}
+
 const char *cannot_run_serially(void)
 {
 	if (geteuid())
 		return "needs root";
+	if (!is_steady() && !enter_own_cgroup())
+		return "needs the cgroup v2 memory controller, or " STEADY;
 	if (read_key("MemAvailable:", "/proc/meminfo") * 1024 < 10 * large_size())
 		return "needs more free memory";
 	return NULL;
@@ -259,8 +298,24 @@ long padata_stat(const char *name)
 {
 	char path[PATH_MAX];
 
+	if (!is_steady())
+		return sum_of_own_cgroups("cpu.stat.helpers", name);
+
 	snprintf(path, sizeof(path), "/sys/kernel/padata/%s", name);
 	return read_long(path);
+}
+
+long crowded_out(void)
+{
+	return is_steady() ? 0 : padata_stat("serial_busy") + padata_stat("serial_cap");
+}
+
+long jobs_of(const char *kind)
+{
+	char counter[32];
+
+	snprintf(counter, sizeof(counter), "%s_parallel", kind);
+	return is_steady() ? vmstat(counter) : padata_stat("parallel") + crowded_out();
 }
 
 long vmstat(const char *name)
@@ -278,7 +333,7 @@ void settle(void)
 }
 
 /* In one reading: between two, a per-CPU list can take or return hundreds of pages. */
-long free_pages(void)
+static long free_in_zones(void)
 {
 	FILE *file = fopen("/proc/zoneinfo", "r");
 	long sum = 0, value;
@@ -291,6 +346,11 @@ long free_pages(void)
 			sum += value;
 	fclose(file);
 	return sum;
+}
+
+long free_pages(void)
+{
+	return is_steady() ? free_in_zones() : -(sum_of_own_cgroups("memory.current", NULL) / PAGE);
 }
 
 char *cgroup_create(char *controllers)

@@ -41,7 +41,17 @@ long read_key(const char *key, const char *path);
 void write_string(char *text, const char *path);
 void write_long(long value, const char *path);
 
-/* Why the tests cannot run on this machine, or NULL. The first is for those without helpers. */
+/*
+ * This setting says that nothing else runs, and that no CPU is ever late. Only then
+ * are the machine's counters the test's own, and is a helper sure to get its share.
+ */
+#define STEADY	"PADATA_TEST_STEADY=1"
+bool is_steady(void);
+
+/*
+ * Why the tests cannot run on this machine, or NULL. The first is for those without helpers.
+ * Unless the machine is steady, they move the case to a cgroup of its own.
+ */
 const char *cannot_run_serially(void);
 const char *cannot_run(void);
 bool thp_available(void);
@@ -76,13 +86,22 @@ int memory_nodes(int *nodes, int max);
 void bind_to_node(char *mem, size_t size, int node);
 void spread_over_nodes(char *mem, size_t size);
 
+/* Of the test's own jobs. */
 long padata_stat(const char *name);
+
+/* Those that were left to their caller because other work had the CPUs or the helpers. */
+long crowded_out(void);
+
+/* The test's jobs that were meant to have helpers. Only a steady machine tells their kind. */
+long jobs_of(const char *kind);
+
+/* Of the whole machine. */
 long vmstat(const char *name);
 
 /* Empty the per-CPU batches and make the counters exact. */
 void settle(void);
 
-/* Includes the pages on per-CPU lists. */
+/* Includes the pages on per-CPU lists. Unless the machine is steady, only a difference counts. */
 long free_pages(void);
 
 /* A new top-level cgroup with these controllers, or NULL. It goes after the case. */

@@ -113,6 +113,14 @@ TEST_F_TIMEOUT(zeroing, thp, TIMEOUT)
 	expect_zeroed(_metadata, frames, self->size);
 }
 
+/* No cgroup need be charged for these pages. */
+static void expect_pool_freed(struct __test_metadata *_metadata, struct snapshot before,
+			      size_t size)
+{
+	if (is_steady())
+		expect_freed(_metadata, before, size);
+}
+
 TEST_F_TIMEOUT(zeroing, shrinking_the_pool, TIMEOUT)
 {
 	struct snapshot before;
@@ -131,7 +139,8 @@ TEST_F_TIMEOUT(zeroing, shrinking_the_pool, TIMEOUT)
 
 	before = snapshot();
 	write_long(1, POOL);
-	expect_freed_in_parallel(_metadata, before, self->size);
+	expect_pool_freed(_metadata, before, self->size);
+	expect_helped(_metadata, before, 1);
 	EXPECT_EQ(read_long(POOL), 1);
 	EXPECT_TRUE(is_filled(kept, self->huge_size));
 	expect_zeroed(_metadata, frames, self->size);
@@ -143,7 +152,7 @@ TEST_F_TIMEOUT(zeroing, shrinking_the_pool, TIMEOUT)
 
 static long unmap_jobs(void)
 {
-	return vmstat("unmap_parallel") + vmstat("unmap_serial_alone");
+	return padata_stat("parallel") + padata_stat("serial_busy") + padata_stat("serial_cap");
 }
 
 /* The kernel frees the huge pages in batches of at most @batch. */
@@ -169,7 +178,7 @@ static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(ze
 	before = snapshot();
 	child_resume(&child);
 	ASSERT_EQ(child_wait(&child), 0);
-	expect_freed(_metadata, before, self->size);
+	expect_pool_freed(_metadata, before, self->size);
 
 	/* Unmapping a shared page does not free it, and must not be a job too. */
 	EXPECT_LE(padata_stat("caller_chunks") - before.caller_chunks +
@@ -179,7 +188,7 @@ static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(ze
 	jobs = unmap_jobs() - jobs;
 	EXPECT_GE(jobs, MAX(self->nr / batch, 1));
 	EXPECT_LE(jobs, self->nr / batch + 2);
-	EXPECT_GT(vmstat("unmap_parallel"), before.parallel);
+	EXPECT_GT(jobs_of("unmap"), before.unmaps);
 	expect_helpers_share(_metadata, before);
 	EXPECT_EQ(read_long(POOL), 0);
 	expect_zeroed(_metadata, frames, self->size);
