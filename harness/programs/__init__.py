@@ -49,7 +49,8 @@ def selftests() -> list[Path]:
     options = [f"CROSS_COMPILE={arch.current().cross}", "USERCFLAGS=-Werror", "USERLDFLAGS=-static"]
     if arch.current().cross:
         uuid = download.foreign_package("uuid-dev", arch.current().name) / "usr"
-        options += ["HAVE_LIBVFIO=y", f"USERCFLAGS+=-I{uuid}/include",
+        options += [f"ARCH={arch.current().name}", "HAVE_LIBVFIO=y",
+                    f"USERCFLAGS+=-I{uuid}/include",
                     f"USERLDFLAGS+=-L{uuid}/lib/{arch.current().cross[:-1]}"]
     logged("Building the selftests", "selftests",
            ["make", "-C", tree.patched() / SELFTESTS, f"-j{os.cpu_count()}", f"OUTPUT={out}",
