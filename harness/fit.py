@@ -173,7 +173,8 @@ def marked_broken(files: Path, names: Iterable[str], options: Iterable[str]) -> 
 
 
 def originals(files: Path, patches: Sequence[Patch], base: bases.Base) -> str:
-    """The rows of the table in livepatch.c. An option goes off with one that it needs."""
+    """The rows of the table in livepatch.c. An option goes off with any that it needs,
+    which all come before it."""
     symbols, text = twins.symbols(files, base), GENERATED
     for option, needs in requirements(patches).items():
         if option in symbols and option != BOOT_ONLY:

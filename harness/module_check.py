@@ -34,7 +34,8 @@ PATCHES: list[tuple[str, list[str], list[str]]] = [
     ("sysrq_handle_crash", [], []),
     # It is not mirrored itself, but __mlock_new_folio() is inlined into it.
     ("mlock_folio_batch", ["BATCHED_RELEASE", "BATCHED_SHMEM_TRUNCATE", "BATCHED_UNPIN",
-                           "BATCHED_FAULT", "BATCHED_SHMEM_ALLOC"], ["batch_populated"]),
+                           "BATCHED_FAULT", "BATCHED_SHMEM_ALLOC", "BATCHED_FAULT_AHEAD",
+                           "BATCHED_FILL", "BATCHED_MAP", "BATCHED_EVICT"], ["batch_populated"]),
     ("__account_locked_vm", ["PARALLEL_POPULATE", "PARALLEL_FALLOCATE"], ["populate_parallel"]),
 ]
 COUNTERS = {"batch_populated", "batch_unmapped", "populate_parallel", "unmap_parallel"}

@@ -5,7 +5,7 @@ import re
 import pytest
 from trees import assert_patched, put_under_git
 
-from harness import backports, bases, export, figures, series, tree
+from harness import backports, bases, export, figures, fit, series, tree
 from harness.common import ROOT, Failure
 from harness.series import git
 
@@ -100,3 +100,10 @@ def test_every_kernel_file_is_in_one_patch():
                ("Documentation", "include", "kernel", "mm", "scripts", "tools")
                for path in (ROOT / top).rglob("*") if path.is_file()]
     assert sorted(present) == sorted(series.our_files())
+
+
+@pytest.mark.parametrize("option, function", [("BATCHED_EVICT", "folios_put_refs"),
+                                              ("BATCHED_FILL", "do_anonymous_page")])
+def test_a_live_patch_stops_what_needs_a_twin_at_second_hand(users_tree, option, function):
+    rows = fit.originals(users_tree, backports.load(), bases.CURRENT).split("MM_TWIN_")
+    assert f'"{function}"' in next(row for row in rows if row.startswith(option + "]"))

@@ -187,7 +187,7 @@ static bool may_run_ahead(struct vm_area_struct *vma)
 {
 	struct mm_struct *mm = vma->vm_mm;
 
-	return batching(FAULT) && arch_has_hw_pte_young() && !mm_has_notifiers(mm) &&
+	return arch_has_hw_pte_young() && !mm_has_notifiers(mm) &&
 	       !(vma->vm_flags & (VM_NOHUGEPAGE | VM_RAND_READ | VM_LOCKED)) &&
 	       !mm_flags_test(MMF_DISABLE_THP_COMPLETELY, mm) &&
 	       !mm_flags_test(MMF_DISABLE_THP_EXCEPT_ADVISED, mm) &&

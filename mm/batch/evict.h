@@ -13,8 +13,7 @@ unsigned long __evict_batched(struct address_space *mapping, pgoff_t start, pgof
 static inline unsigned long evict_batched(struct address_space *mapping, pgoff_t start,
 					  pgoff_t end)
 {
-	if (!batching(EVICT) || !batching(RELEASE) ||
-	    most_pages_in(mapping, start, end) < CACHE_PASS_MIN_PAGES)
+	if (!batching(EVICT) || most_pages_in(mapping, start, end) < CACHE_PASS_MIN_PAGES)
 		return 0;
 
 	return __evict_batched(mapping, start, end);

@@ -104,8 +104,7 @@ size_t __write_batched(struct address_space *mapping, loff_t pos, struct iov_ite
 	struct inode *inode = mapping->host;
 	unsigned int nr;
 
-	if (!shmem_mapping(mapping) || !batching(SHMEM_ALLOC) || !batching(FAULT) ||
-	    write_may_be_refused(inode, write_end)) {
+	if (!shmem_mapping(mapping) || write_may_be_refused(inode, write_end)) {
 		pace->not_before = ULONG_MAX;
 		return 0;
 	}
@@ -211,7 +210,7 @@ size_t __uffd_copy_batched(struct uffd_copy *copy, struct vm_area_struct *vma, p
 	struct new_folios *new = NULL;
 	unsigned int nr;
 
-	if (!batching(FAULT) || !(vma_is_anonymous(vma) || is_batched_shmem(vma)) ||
+	if (!batching(FILL) || !(vma_is_anonymous(vma) || is_batched_shmem(vma)) ||
 	    vma->vm_flags & (VM_NOT_BATCHED | VM_LOCKED) || fatal_signal_pending(current) ||
 	    !access_ok((void __user *)copy->src, copy->len)) {
 		uffd_copy_done(copy);

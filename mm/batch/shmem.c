@@ -215,7 +215,7 @@ pgoff_t __shmem_populate_more(struct shmem_populate *pop, pgoff_t index)
 	unsigned int nr;
 
 	pop->not_before = ULONG_MAX;
-	if (!batching(SHMEM_ALLOC) || !batching(FAULT))
+	if (!batching(SHMEM_ALLOC))
 		return index;
 
 	pop->not_before = step_end;

@@ -43,8 +43,7 @@ void __shmem_truncate_batched(struct address_space *mapping, pgoff_t start, pgof
 static inline void shmem_truncate_batched(struct address_space *mapping, pgoff_t start,
 					  pgoff_t end)
 {
-	if (batching(SHMEM_TRUNCATE) && batching(RELEASE) &&
-	    most_pages_in(mapping, start, end) >= CACHE_PASS_MIN_PAGES)
+	if (batching(SHMEM_TRUNCATE) && most_pages_in(mapping, start, end) >= CACHE_PASS_MIN_PAGES)
 		__shmem_truncate_batched(mapping, start, end);
 }
 

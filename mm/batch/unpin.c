@@ -129,7 +129,7 @@ struct unpin_batch *unpin_batch_begin(unsigned long nr_pages, bool make_dirty)
 	unsigned long max_ranges = min(nr_pages, MAX_RANGES);
 	struct unpin_batch *batch;
 
-	if (!batching(UNPIN) || !batching(RELEASE) || nr_pages < MIN_PAGES)
+	if (!batching(UNPIN) || nr_pages < MIN_PAGES)
 		return NULL;
 
 	batch = kvmalloc(struct_size(batch, ranges, max_ranges), GFP_NOWAIT);

@@ -3,9 +3,7 @@
  * A write fault may fill, copy or reuse more pages than its own. A program must gain
  * from that, and lose no data, no memory and no fault that it counts on.
  */
-#include <linux/userfaultfd.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
@@ -15,6 +13,7 @@
 #include "cpus.h"
 #include "pinners.h"
 #include "populate.h"
+#include "uffd.h"
 
 #define REUSE_AROUND	"/proc/sys/vm/reuse_around"
 
@@ -95,12 +94,9 @@ static char *map_unadvised(void)
 
 static int register_uffd(char *mem, size_t size, uint64_t mode, uint64_t features)
 {
-	struct uffdio_register range = { { (uintptr_t)mem, size }, mode };
-	struct uffdio_api api = { UFFD_API, features };
-	int fd = syscall(SYS_userfaultfd, O_CLOEXEC);
+	int fd = uffd_open(mem, size, mode, features, 0);
 
-	must(fd >= 0 && !ioctl(fd, UFFDIO_API, &api), "userfaultfd");
-	must(!ioctl(fd, UFFDIO_REGISTER, &range), "UFFDIO_REGISTER");
+	must(fd >= 0, "userfaultfd");
 	return fd;
 }
 

@@ -3,16 +3,15 @@
  * Helpers use only the CPUs of the process they work for, and on its account.
  */
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "cpus.h"
 #include "kselftest_harness.h"
 #include "trace.h"
+#include "uffd.h"
 #include "util.h"
 
 #define NICE_0_PRIO	120
@@ -457,11 +456,7 @@ TEST_F_TIMEOUT(fair, exit_finished_by_an_outsider, TIMEOUT)
 {
 	cpu_set_t cpus = start_pinned_threads(self, SCHED_OTHER);
 	struct outsider outsider = { .from = self->mem, .buffer = map_anon(PAGE, false) };
-	struct uffdio_register range = {
-		.range = { (uintptr_t)outsider.buffer, PAGE },
-		.mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
-	int uffd = syscall(SYS_userfaultfd, 0);
+	int uffd = uffd_open(outsider.buffer, PAGE, UFFDIO_REGISTER_MODE_MISSING, 0, 0);
 	struct uffd_msg fault;
 	long usage, helpers;
 	pthread_t thread;
@@ -469,8 +464,6 @@ TEST_F_TIMEOUT(fair, exit_finished_by_an_outsider, TIMEOUT)
 
 	if (uffd < 0)
 		SKIP(return, "needs userfaultfd");
-	ASSERT_EQ(ioctl(uffd, UFFDIO_API, &(struct uffdio_api) { .api = UFFD_API }), 0);
-	ASSERT_EQ(ioctl(uffd, UFFDIO_REGISTER, &range), 0);
 
 	snprintf(path, sizeof(path), "/proc/%d/mem", self->child.pid);
 	outsider.proc_mem = open(path, O_RDONLY);

@@ -6,9 +6,7 @@
 #include <libgen.h>
 #include <linux/kernel-page-flags.h>
 #include <linux/mempolicy.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -16,6 +14,7 @@
 #include "pinners.h"
 #include "populate.h"
 #include "trace.h"
+#include "uffd.h"
 
 #define MGLRU		"/sys/kernel/mm/lru_gen/enabled"
 #define FAIL_PAGE_ALLOC	"/sys/kernel/debug/fail_page_alloc/"
@@ -200,6 +199,8 @@ static void count(struct outcome *outcome, const char *cgroup, int sign)
 	}
 }
 
+#define STAT_EVENT	"memcg/mod_memcg_lruvec_state"
+
 static struct outcome *outcome_with(FIXTURE_DATA(faults) * self,
 				    const FIXTURE_VARIANT(faults) * variant, int batch, int threads)
 {
@@ -226,11 +227,11 @@ static struct outcome *outcome_with(FIXTURE_DATA(faults) * self,
 		count(outcome, cgroup, -1);
 		if (is_steady()) {
 			must(trace_start(), "tracing");
-			trace_event("memcg/mod_memcg_lruvec_state", true);
+			trace_event(STAT_EVENT, true);
 		}
 		must(!take(self, variant->way), "taking memory");
 		if (is_steady())
-			trace_event("memcg/mod_memcg_lruvec_state", false);
+			trace_event(STAT_EVENT, false);
 		count(outcome, cgroup, 1);
 
 		outcome->stat_updates = is_steady() ? trace_length() : 0;
@@ -414,15 +415,12 @@ TEST(userfaultfd_supplies_every_page)
 {
 	size_t size = 64 * PAGE;
 	char *mem = map_anon(2 * size, false);
-	struct uffdio_api api = { .api = UFFD_API };
-	struct uffdio_register range = {
-		.range = { (uintptr_t)mem, 2 * size }, .mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
-	intptr_t uffd = syscall(SYS_userfaultfd, 0);
 	pthread_t thread;
+	intptr_t uffd;
 
 	map_file(mem + size, size, MAP_SHARED, new_memfd(size, 0));
-	if (uffd < 0 || ioctl(uffd, UFFDIO_API, &api) || ioctl(uffd, UFFDIO_REGISTER, &range))
+	uffd = uffd_open(mem, 2 * size, UFFDIO_REGISTER_MODE_MISSING, 0, 0);
+	if (uffd < 0)
 		SKIP(return, "needs userfaultfd");
 
 	ASSERT_EQ(pthread_create(&thread, NULL, supply_pages, (void *)uffd), 0);

@@ -6,10 +6,8 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/mempolicy.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -18,6 +16,7 @@
 #include "cpus.h"
 #include "populate.h"
 #include "trace.h"
+#include "uffd.h"
 
 FIXTURE(prefault)
 {
@@ -510,14 +509,7 @@ TEST_F_TIMEOUT(prefault, protection_key, TIMEOUT)
 
 TEST_F_TIMEOUT(prefault, userfaultfd_is_serial, TIMEOUT)
 {
-	struct uffdio_api api = { .api = UFFD_API };
-	struct uffdio_register range = {
-		.range = { (uintptr_t)self->mem, self->size },
-		.mode = UFFDIO_REGISTER_MODE_WP,
-	};
-	int fd = syscall(SYS_userfaultfd, 0);
-
-	if (fd < 0 || ioctl(fd, UFFDIO_API, &api) || ioctl(fd, UFFDIO_REGISTER, &range))
+	if (uffd_register(self->mem, self->size, UFFDIO_REGISTER_MODE_WP) < 0)
 		SKIP(return, "needs userfaultfd with write protection");
 
 	cgroup_enter(self->cgroup);

@@ -5,15 +5,14 @@
  */
 #include <fcntl.h>
 #include <linux/mount.h>
-#include <linux/userfaultfd.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "cpus.h"
 #include "pinners.h"
 #include "populate.h"
+#include "uffd.h"
 
 #ifndef MADV_GUARD_INSTALL
 #define MADV_GUARD_INSTALL	102
@@ -82,13 +81,9 @@ TEST_F_TIMEOUT(refusal, nothing_beyond_a_guard_page, TIMEOUT)
 /* This marks only the entry, and costs the machine no page. */
 static bool poison(char *page)
 {
-	struct uffdio_register area = {
-		.range = { (uintptr_t)page, PAGE }, .mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
-	int fd = syscall(SYS_userfaultfd, 0);
-	bool done = !ioctl(fd, UFFDIO_API, &(struct uffdio_api) { .api = UFFD_API }) &&
-		    !ioctl(fd, UFFDIO_REGISTER, &area) &&
-		    !ioctl(fd, UFFDIO_POISON, &(struct uffdio_poison) { .range = area.range });
+	struct uffdio_poison poison = { .range = { (uintptr_t)page, PAGE } };
+	int fd = uffd_register(page, PAGE, UFFDIO_REGISTER_MODE_MISSING);
+	bool done = !ioctl(fd, UFFDIO_POISON, &poison);
 
 	/* The three parts of the mapping become one again. */
 	close(fd);

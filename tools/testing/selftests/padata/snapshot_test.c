@@ -3,13 +3,12 @@
  * After a parallel fork, parent and child each have the memory of one moment,
  * whatever kind it is.
  */
-#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/ioctl.h>
 
 #include "fork.h"
 #include "pinners.h"
+#include "uffd.h"
 
 #define KSM	"/sys/kernel/mm/ksm/"
 #define MTHP	"/sys/kernel/mm/transparent_hugepage/hugepages-64kB/enabled"
@@ -67,12 +66,11 @@ static void *hear_of_forks(void *uffd)
 
 static bool protect(char *mem, size_t size, bool in_child)
 {
-	struct uffdio_api api = { UFFD_API, in_child ? UFFD_FEATURE_EVENT_FORK : 0 };
-	struct uffdio_register range = { { (uintptr_t)mem, size }, UFFDIO_REGISTER_MODE_WP };
-	intptr_t uffd = syscall(SYS_userfaultfd, 0);
+	intptr_t uffd = uffd_open(mem, size, UFFDIO_REGISTER_MODE_WP,
+				  in_child ? UFFD_FEATURE_EVENT_FORK : 0, 0);
 	pthread_t thread;
 
-	if (uffd < 0 || ioctl(uffd, UFFDIO_API, &api) || ioctl(uffd, UFFDIO_REGISTER, &range))
+	if (uffd < 0)
 		return false;
 
 	for (char *at = mem + HALF; at < mem + size; at += GROUP) {

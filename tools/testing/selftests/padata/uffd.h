@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Giving pages to a range through a userfaultfd.
+ * Registering a range with a userfaultfd, and giving it pages.
  */
 #ifndef PADATA_SELFTEST_UFFD_H
 #define PADATA_SELFTEST_UFFD_H
@@ -14,17 +14,23 @@
 #include <unistd.h>
 
 /* Returns a new userfaultfd that has the range, or -1 with errno set. */
-static inline int uffd_register(char *mem, size_t size, uint64_t mode)
+static inline int uffd_open(char *mem, size_t size, uint64_t mode, uint64_t features, int flags)
 {
 	struct uffdio_register range = { .range = { (uintptr_t)mem, size }, .mode = mode };
-	int uffd = syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
-	struct uffdio_api api = { .api = UFFD_API };
+	struct uffdio_api api = { .api = UFFD_API, .features = features };
+	int uffd = syscall(SYS_userfaultfd, O_CLOEXEC | flags);
 
 	if (uffd < 0 || (!ioctl(uffd, UFFDIO_API, &api) && !ioctl(uffd, UFFDIO_REGISTER, &range)))
 		return uffd;
 
 	close(uffd);
 	return -1;
+}
+
+/* One that needs no privilege, and hears of no fault that the kernel makes. */
+static inline int uffd_register(char *mem, size_t size, uint64_t mode)
+{
+	return uffd_open(mem, size, mode, 0, UFFD_USER_MODE_ONLY);
 }
 
 /* Returns the bytes that are copied, or a negated errno. */
