@@ -22,6 +22,7 @@ FRAGMENTS = {
     "debug-arm64-64k": ["guest", "arm64", "stress", "debug", "64k"],
     "modules": ["guest", "x86_64", "devices", "pins", "modules"],
     "pool": ["pool"],
+    "wide": ["guest", "x86_64", "wide"],
     "deb": ["guest", "x86_64", "deb"],
     "deb-arm64": ["guest", "deb", "arm64"],
     "deb-arm64-64k": ["guest", "deb", "arm64", "64k"],

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from . import arch, backports, bases, bypass, fit, install_check, kernel, lint, module_check
-from . import package_check, pool_check, programs, series, tree
+from . import package_check, pool_check, programs, series, tree, wide_check
 from .common import BUILD, Failure, logged, on_base, selected, step
 from .series import git
 
@@ -168,6 +168,7 @@ def main() -> None:
                "deb-small": install_check.small, "deb-debian": install_check.debian,
                "rpm": package_check.rpm, "rpm-symbols": module_check.rpm_symbols,
                "live-patch": module_check.live_patches, "pool": pool_check.main,
+               "wide": wide_check.main,
                "packages-arm64": lambda: on_base(bases.CURRENT, "portability", "ARCH=arm64")}
     if bases.CURRENT == bases.NEWEST:
         checks["bypassed"] = bypass.main

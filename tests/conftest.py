@@ -57,8 +57,7 @@ def users_tree(tmp_path):
 def pytest_collection_modifyitems(items):
     """The tests of each of these files share their boots, so one process must run them all."""
     for item in items:
-        if item.path.stem in ("test_boot", "test_kunit", "test_memmap", "test_status",
-                              "test_wide"):
+        if item.path.stem in ("test_boot", "test_kunit", "test_memmap", "test_status"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

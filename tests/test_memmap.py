@@ -197,7 +197,8 @@ def zone(machine, debug_kernel, tmp_path_factory):
         boot = machine(
             re.sub(r"\W+", "-", f"memmap-{name}-{options}"), layout.setup + JOB,
             nodes=[Node(2, 3072), Node(0, layout.mib), *[Node(2, 0)] * layout.memoryless],
-            cmdline=f"{layout.cmdline} {COMMON} {options}", timeout=600,
+            # The kernel keeps copies of its command line, which can take one more page.
+            cmdline=f"{layout.cmdline} {COMMON} {options.ljust(80)} last=1", timeout=600,
             programs=[programs.from_here("kexec"), kernel.image(debug_kernel)]
             if layout.setup == HANDOVER else [],
             qemu_args=["-device", f"loader,file={scratch}/junk,addr={sample},force-raw=on",

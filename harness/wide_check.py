@@ -1,0 +1,93 @@
+"""One job of each kind on 128 CPUs and 8 nodes, for what a few CPUs would hide."""
+
+import re
+from dataclasses import dataclass, field
+
+from . import guest, kernel, programs
+from .common import step
+from .guest import Node
+
+# x86 numbers the nodes that have CPUs first.
+NODES = (*[Node(19, 768)] * 6, Node(14, 0), Node(0, 768))
+MEMORYLESS, CPULESS = 6, 7
+NODE_THREADS = 8
+
+# Of the 16 KiB of a task's stack.
+LEAST_STACK_LEFT = 8192
+
+# CPUs that wait for their turn to start would spin.
+CMDLINE = ("cpuhp.parallel=0 trace_buf_size=64K "
+           "trace_event=padata_job_start,padata_job_end,padata_chunk")
+
+JOB = guest.DISK + guest.LOWEST_FLOORS + """
+    mkdir /disk
+    mount -t ext4 /dev/zram1 /disk
+    cd /disk
+    for call in "populate interleaved" "munmap node-runs" "exit node-runs" "dontneed last-node" \\
+            "fork node-runs" "populate memfd" "fallocate memfd" "truncate-memfd memfd" \\
+            "pin-io_uring 4k" "uffd-copy-whole 4k" "fadvise cached-file" "munmap thp" \\
+            "grow-pool hugetlb" "fallocate hugetlb"; do
+        teardown $call 48
+    done
+    # From the node without memory.
+    taskset -c 114-127 teardown exit 4k 48
+
+    cat /sys/kernel/tracing/trace
+    echo helpers $(cat /proc/sys/kernel/padata_max_helpers)
+    echo helpers $(cat /sys/kernel/padata/helpers)
+"""
+KINDS = {"deferred_init", "page_ext", "populate", "unmap", "exit", "fork", "truncate", "pin",
+         "unpin", "copy", "release", "hugetlb_pool", "fallocate"}
+
+
+@dataclass
+class Job:
+    kind: str
+    threads: int = 0
+    # For each chunk of a helper, the node of the work and that of the CPU.
+    places: list[tuple[int, int]] = field(default_factory=list)
+
+
+def jobs_in(trace: str) -> list[Job]:
+    running: dict[str, Job] = {}
+    done = []
+    for task, event, rest in re.findall(r"^ *(\S+) .* padata_(\w+): (.*)", trace, re.M):
+        fields = dict(re.findall(r"(\w+)=(\S+)", rest))
+        if event == "job_start":
+            running[task] = running[fields["job"]] = Job(fields["kind"])
+        elif event == "job_end":
+            running[task].threads = int(fields["threads"])
+            done.append(running[task])
+        # Early in the boot, the trace cannot hash a job's address.
+        elif task.startswith("kworker") and "ptrval" not in rest:
+            running[fields["job"]].places.append((int(fields["node"]), int(fields["cpu_node"])))
+    return done
+
+
+def main() -> None:
+    boot = guest.Boot("wide", kernel.build("wide"), NODES, JOB, CMDLINE, [programs.teardown()],
+                      icount=True, qemu_args=("-smp", "sockets=128"), timeout=1500)
+    step("Running a job of each kind on 128 CPUs")
+    result = guest.run(boot)
+
+    jobs = jobs_in(result.output)
+    if missing := KINDS - {job.kind for job in jobs if job.threads > 1}:
+        raise boot.failure(f"had no helpers for {', '.join(sorted(missing))}")
+
+    widest = max(job.threads for job in jobs)
+    cap, left = map(int, re.findall(r"^helpers (\d+)", result.output, re.M))
+    if left or not NODE_THREADS < widest <= min(cap + 1, NODE_THREADS * len(NODES)):
+        raise boot.failure(f"had up to {widest} threads under a cap of {cap}, and {left} are left")
+
+    places = [place for job in jobs for place in job.places]
+    if missed := set(range(len(NODES))) - {MEMORYLESS} - {work for work, _ in places}:
+        raise boot.failure(f"had no help for the memory of nodes {sorted(missed)}")
+    local = [work == cpu for work, cpu in places if work not in (-1, CPULESS)]
+    if sum(local) < len(local) / 2:
+        raise boot.failure(f"had only {sum(local)} of {len(local)} chunks on their own node")
+
+    stack = min(map(int, re.findall(r"stack depth: (\d+) bytes left", result.console)))
+    if stack < LEAST_STACK_LEFT:
+        raise boot.failure(f"had only {stack} bytes of a stack left")
+    print(f"    {len(jobs)} jobs had up to {widest} threads. Helpers did {sum(local)} of "
+          f"{len(local)} chunks on their own node. {stack} bytes of stack were left.")
