@@ -10,7 +10,7 @@ from .bench.main import main as bench
 from .common import ROOT, Failure, step
 
 
-def pytest(*names: str) -> None:
+def pytest(*names: str, without: str = "") -> None:
     # Build first, where progress can be seen.
     kernel.build("debug")
     programs.selftests()
@@ -18,16 +18,18 @@ def pytest(*names: str) -> None:
     step("Running the tests")
     os.execv(sys.executable, [sys.executable, "-m", "pytest", "-k", os.environ.get("ONLY", ""),
                               "-n2", "--dist=loadgroup",
+                              *[f"--deselect=tests/{without}"] * bool(without),
                               *(f"{ROOT}/tests/{name}" for name in names)])
 
 
 def test() -> None:
     if arch.current() == arch.X86_64:
         pytest(".")
-    # The others test the harness, or need persistent memory.
+    # The others test the harness, or need persistent memory. arm64 keeps its boot memory online.
     pytest("test_kunit.py", "test_boot.py", "test_memmap.py", "test_selftests.py",
            *["test_differential.py", "test_stress.py::test_short_stress"]
-           * (arch.current() == arch.ARM64))
+           * (arch.current() == arch.ARM64),
+           without="test_boot.py::test_onlining_has_threads")
 
 
 TARGETS: dict[str, Callable[[], object]] = {

@@ -153,7 +153,6 @@ def test_steps_are_switched_off(steps, options, left):
     assert STEPS & set(steps(options)[0]) == left
 
 
-@pytest.mark.skipif(arch.current() != arch.X86_64, reason="arm64 keeps its boot memory online")
 def test_onlining_has_threads(steps):
     """Without gigantic pages, which stock 6.12 lets cross into the movable zone."""
     threads, _ = steps("movablecore=1G", """
