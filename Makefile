@@ -38,7 +38,7 @@ help: ## List the targets
 	@echo 'SEED=n       repeat or resume a stress run, or vary the differential test'
 
 demo: ## Build a patched kernel, boot it, and count its work beside stock's
-check: ## Run KUnit and one selftest of each kind, for the edit loop
+check: ## Run KUnit and a few cases of the selftests, for the edit loop
 test: ## Run KUnit, the selftests and the boot tests in QEMU
 bench: ## Measure it beside the stock kernel, and write docs/benchmarks.md
 workloads: ## Run Redis, PostgreSQL, a JVM, QEMU, CRIU, Python and g++, stock and patched

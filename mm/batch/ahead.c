@@ -212,8 +212,9 @@ static void settle_credit(struct vm_fault *vmf, struct streak *streak, unsigned 
 	struct vm_area_struct *vma = vmf->vma;
 	unsigned int nr;
 
-	/* Only this VMA's page tables are sure to stay. */
-	if (!range_in_vma(vma, last, last + PAGE_SIZE)) {
+	/* Only this VMA's page tables are sure to stay, and it may have replaced the run's. */
+	if (!range_in_vma(vma, last, last + PAGE_SIZE) ||
+	    (streak->nr_ahead && !may_run_ahead(vma))) {
 		streak->credit = 0;
 		return;
 	}
