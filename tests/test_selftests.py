@@ -114,11 +114,11 @@ if os.environ.get("INIT_ON_ALLOC") == "0":
         details["cmdline"] = f"{details.get('cmdline', '')} init_on_alloc=0"
 
 # make test SERVER=1 runs them on real threads and fragmented memory, beside a busy process.
-# These are all about who gets which CPU, and would skip every case.
+# These would skip every case: they are about who gets which CPU, or have memory on cgroup v1.
 SERVER = os.environ.get("SERVER") == "1"
 if SERVER:
-    NAMES = [name for name in NAMES
-             if name not in ("cgroup_test", "fairness_test", "neighbour_test", "stall_test")]
+    NAMES = [name for name in NAMES if name.removesuffix("_test")
+             not in ("cgroup", "fairness", "neighbour", "stall", "memsw")]
 
 # Whatever can be both read and written is a setting. Reading stat_refresh is a command.
 NOTE_THE_SETTINGS = """

@@ -30,6 +30,14 @@ static inline const char *cannot_fork(void)
 	return read_long(FORK_THREADS) == 1 ? "vm.fork_threads is 1" : NULL;
 }
 
+/* Since jobs_of() gave @before. A cgroup counts each of the jobs that one fork can have. */
+static inline void expect_parallel_fork(struct __test_metadata *_metadata, long before)
+{
+	long rise = jobs_of("fork") - before;
+
+	EXPECT_TRUE(is_steady() ? rise == 1 : rise >= 1);
+}
+
 /* How often each of those pages is mapped. The caller frees the counts. */
 static inline uint64_t *mapcounts_of(const uint64_t *entries, size_t nr)
 {

@@ -51,7 +51,8 @@ static void fork_as(struct __test_metadata *_metadata, struct child *child, cons
 
 	if (strcmp(how, "parallel"))
 		expect_counted(_metadata, counter, count, 1);
-	EXPECT_EQ(jobs_of("fork") - jobs, !strcmp(how, "parallel"));
+	else
+		expect_parallel_fork(_metadata, jobs);
 }
 
 static void expect_serial_for(struct __test_metadata *_metadata, const char *how)
@@ -151,7 +152,7 @@ TEST_F_TIMEOUT(fork, wipeonfork_and_dontfork, TIMEOUT)
 		_exit(0);
 	}
 
-	EXPECT_EQ(jobs_of("fork"), jobs + 1);
+	expect_parallel_fork(_metadata, jobs);
 	EXPECT_TRUE(is_filled(self->mem, self->size));
 	child_kill(&child);
 }
@@ -193,7 +194,7 @@ TEST_F_TIMEOUT(fork, notifier_hears_of_what_is_protected, TIMEOUT)
 		_exit(!is_filled(pages[0], PAGE) || !is_filled(pages[1], PAGE));
 	}
 
-	EXPECT_EQ(jobs_of("fork"), jobs + 1);
+	expect_parallel_fork(_metadata, jobs);
 	EXPECT_FALSE(device_writes(mirror, kept + 5 * PAGE));
 	for (int i = 0; i < ARRAY_SIZE(pages); i++)
 		EXPECT_TRUE(device_writes(mirror, pages[i]) && *pages[i] == 1);

@@ -220,7 +220,7 @@ TEST_F_TIMEOUT(fork, child_has_the_same_entries, TIMEOUT)
 		_exit(0);
 	}
 
-	EXPECT_EQ(jobs_of("fork"), jobs + 1);
+	expect_parallel_fork(_metadata, jobs);
 	EXPECT_LE(labs(status_of(child.pid, "RssAnon:") - rss), OWN_MEMORY);
 	EXPECT_EQ(status_of(child.pid, "VmSwap:"), status_of(getpid(), "VmSwap:"));
 

@@ -126,7 +126,7 @@ TEST_F_TIMEOUT(stall, faults_above_go_on_during_a_fork, TIMEOUT)
 	pthread_join(thread, NULL);
 	child_resume(&child);
 	EXPECT_EQ(child_wait(&child), 0);
-	EXPECT_EQ(jobs_of("fork"), jobs + 1);
+	expect_parallel_fork(_metadata, jobs);
 }
 
 static long now_usec(void)
