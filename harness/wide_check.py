@@ -15,8 +15,8 @@ NODE_THREADS = 8
 # Of the 16 KiB of a task's stack.
 LEAST_STACK_LEFT = 8192
 
-# CPUs that wait for their turn to start would spin.
-CMDLINE = ("cpuhp.parallel=0 trace_buf_size=64K "
+# CPUs that wait for their turn to start would spin, and each would calibrate its delay loop.
+CMDLINE = ("cpuhp.parallel=0 lpj=4000000 trace_buf_size=64K "
            "trace_event=padata_job_start,padata_job_end,padata_chunk")
 
 JOB = guest.DISK + guest.LOWEST_FLOORS + """
@@ -66,7 +66,7 @@ def jobs_in(trace: str) -> list[Job]:
 
 def main() -> None:
     boot = guest.Boot("wide", kernel.build("wide"), NODES, JOB, CMDLINE, [programs.teardown()],
-                      icount=True, qemu_args=("-smp", "sockets=128"), timeout=1500)
+                      qemu_args=("-smp", "sockets=128"), timeout=1500)
     step("Running a job of each kind on 128 CPUs")
     result = guest.run(boot)
 
