@@ -41,10 +41,12 @@ static void set_policy(char *at, size_t len, int mode, unsigned long nodes)
 
 static void node_runs(void)
 {
-	int nr = __builtin_popcountl(allowed_nodes());
+	unsigned long nodes = allowed_nodes();
+	size_t run = size / __builtin_popcountl(nodes) / PAGE * PAGE;
 
-	for (int i = 0; i < nr; i++)
-		set_policy(mem + size / nr * i, size / nr, MPOL_BIND, 1UL << i);
+	/* The numbers of the nodes that have memory can have gaps. */
+	for (char *at = mem; nodes; nodes &= nodes - 1, at += run)
+		set_policy(at, run, MPOL_BIND, nodes & -nodes);
 }
 
 static void interleaved(void)
@@ -54,7 +56,7 @@ static void interleaved(void)
 
 static void last_node(void)
 {
-	set_policy(mem, size, MPOL_BIND, 1UL << (__builtin_popcountl(allowed_nodes()) - 1));
+	set_policy(mem, size, MPOL_BIND, 1UL << (63 - __builtin_clzl(allowed_nodes())));
 }
 
 /* Every other piece differs, so each is a VMA. */
