@@ -26,9 +26,12 @@ JOB = guest.DISK + guest.LOWEST_FLOORS + """
     for call in "populate interleaved" "munmap node-runs" "exit node-runs" "dontneed last-node" \\
             "fork node-runs" "populate memfd" "fallocate memfd" "truncate-memfd memfd" \\
             "pin-io_uring 4k" "uffd-copy-whole 4k" "fadvise cached-file" "munmap thp" \\
-            "grow-pool hugetlb" "fallocate hugetlb"; do
+            "grow-pool hugetlb"; do
         teardown $call 48
     done
+    echo 24 >/proc/sys/vm/nr_hugepages
+    teardown fallocate hugetlb 48
+
     # From the node without memory.
     taskset -c 114-127 teardown exit 4k 48
 
