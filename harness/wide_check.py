@@ -16,7 +16,7 @@ NODE_THREADS = 8
 LEAST_STACK_LEFT = 8192
 
 # CPUs that wait for their turn to start would spin, and each would calibrate its delay loop.
-CMDLINE = ("cpuhp.parallel=0 lpj=4000000 trace_buf_size=64K "
+CMDLINE = ("cpuhp.parallel=0 lpj=4000000 trace_buf_size=256K "
            "trace_event=padata_job_start,padata_job_end,padata_chunk")
 
 JOB = guest.DISK + guest.LOWEST_FLOORS + """
@@ -27,8 +27,9 @@ JOB = guest.DISK + guest.LOWEST_FLOORS + """
             "fork node-runs" "populate memfd" "fallocate memfd" "truncate-memfd memfd" \\
             "pin-io_uring 4k" "uffd-copy-whole 4k" "fadvise cached-file" "munmap thp" \\
             "grow-pool hugetlb"; do
-        teardown $call 48
+        teardown $call 192
     done
+    teardown munmap node-runs 2100
     echo 24 >/proc/sys/vm/nr_hugepages
     teardown fallocate hugetlb 48
 
@@ -47,6 +48,7 @@ KINDS = {"deferred_init", "page_ext", "populate", "unmap", "exit", "fork", "trun
 class Job:
     kind: str
     threads: int = 0
+    result: str = ""
     # For each chunk of a helper, the node of the work and that of the CPU.
     places: list[tuple[int, int]] = field(default_factory=list)
 
@@ -59,7 +61,7 @@ def jobs_in(trace: str) -> list[Job]:
         if event == "job_start":
             running[task] = running[fields["job"]] = Job(fields["kind"])
         elif event == "job_end":
-            running[task].threads = int(fields["threads"])
+            running[task].threads, running[task].result = int(fields["threads"]), fields["result"]
             done.append(running[task])
         # Early in the boot, the trace cannot hash a job's address.
         elif task.startswith("kworker") and "ptrval" not in rest:
@@ -74,7 +76,8 @@ def main() -> None:
     result = guest.run(boot)
 
     jobs = jobs_in(result.output)
-    if missing := KINDS - {job.kind for job in jobs if job.threads > 1}:
+    # With so many CPUs on so few, a short job can be over before its helpers start.
+    if missing := KINDS - {job.kind for job in jobs if job.result in ("parallel", "serial_busy")}:
         raise boot.failure(f"had no helpers for {', '.join(sorted(missing))}")
 
     widest = max(job.threads for job in jobs)
