@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from . import guest, kernel, programs
 from .common import step
@@ -9,7 +10,9 @@ from .guest import Node
 
 # x86 numbers the nodes that have CPUs first.
 NODES = (*[Node(19, 768)] * 6, Node(14, 0), Node(0, 768))
-MEMORYLESS, CPULESS = 6, 7
+MEMORYLESS, CPULESS, NEAR_CPULESS = 6, 7, 4
+DISTANCES = [arg for a, b in combinations(range(len(NODES)), 2) for arg in (
+    "-numa", f"dist,src={a},dst={b},val={14 if (a, b) == (NEAR_CPULESS, CPULESS) else 20}")]
 NODE_THREADS = 8
 
 # Of the 16 KiB of a task's stack.
@@ -23,7 +26,7 @@ JOB = guest.DISK + guest.LOWEST_FLOORS + """
     mkdir /disk
     mount -t ext4 /dev/zram1 /disk
     cd /disk
-    for call in "populate interleaved" "munmap node-runs" "exit node-runs" "dontneed last-node" \\
+    for call in "populate interleaved" "munmap node-runs" "exit node-runs" "dontneed 4k" \\
             "fork node-runs" "populate memfd" "fallocate memfd" "truncate-memfd memfd" \\
             "pin-io_uring 4k" "uffd-copy-whole 4k" "fadvise cached-file" "munmap thp" \\
             "grow-pool hugetlb"; do
@@ -33,8 +36,9 @@ JOB = guest.DISK + guest.LOWEST_FLOORS + """
     echo 24 >/proc/sys/vm/nr_hugepages
     teardown fallocate hugetlb 48
 
-    # From the node without memory.
+    # From the node without memory, and last on the one without CPUs.
     taskset -c 114-127 teardown exit 4k 48
+    teardown munmap last-node 192
 
     cat /sys/kernel/tracing/trace
     echo helpers $(cat /proc/sys/kernel/padata_max_helpers)
@@ -49,6 +53,8 @@ class Job:
     kind: str
     threads: int = 0
     result: str = ""
+    # The nodes that its chunks were meant for.
+    homes: set[int] = field(default_factory=set)
     # For each chunk of a helper, the node of the work and that of the CPU.
     places: list[tuple[int, int]] = field(default_factory=list)
 
@@ -64,14 +70,17 @@ def jobs_in(trace: str) -> list[Job]:
             running[task].threads, running[task].result = int(fields["threads"]), fields["result"]
             done.append(running[task])
         # Early in the boot, the trace cannot hash a job's address.
-        elif task.startswith("kworker") and "ptrval" not in rest:
-            running[fields["job"]].places.append((int(fields["node"]), int(fields["cpu_node"])))
+        elif "ptrval" not in rest:
+            job, home = running[fields["job"]], int(fields["node"])
+            job.homes.add(home)
+            if task.startswith("kworker"):
+                job.places.append((home, int(fields["cpu_node"])))
     return done
 
 
 def main() -> None:
     boot = guest.Boot("wide", kernel.build("wide"), NODES, JOB, CMDLINE, [programs.teardown()],
-                      qemu_args=("-smp", "sockets=128"), timeout=1500)
+                      qemu_args=("-smp", "sockets=128", *DISTANCES), timeout=1500)
     step("Running a job of each kind on 128 CPUs")
     result = guest.run(boot)
 
@@ -86,9 +95,12 @@ def main() -> None:
         raise boot.failure(f"had up to {widest} threads under a cap of {cap}, and {left} are left")
 
     places = [place for job in jobs for place in job.places]
-    if missed := set(range(len(NODES))) - {MEMORYLESS} - {work for work, _ in places}:
+    if missed := set(range(MEMORYLESS)) - {work for work, _ in places}:
         raise boot.failure(f"had no help for the memory of nodes {sorted(missed)}")
-    local = [work == cpu for work, cpu in places if work not in (-1, CPULESS)]
+    if (homes := [job.homes for job in jobs if job.kind == "unmap"][-1]) != {NEAR_CPULESS}:
+        raise boot.failure(f"gave the work of the node without CPUs to nodes {sorted(homes)}")
+
+    local = [work == cpu for work, cpu in places if work != -1]
     if sum(local) < len(local) / 2:
         raise boot.failure(f"had only {sum(local)} of {len(local)} chunks on their own node")
 
