@@ -103,8 +103,8 @@ def run(name: str, seed: int, seconds: int) -> int:
                 differential.check(built, dice.randint(1, MAX_SEED))
         elif name == STRESSORS:
             count = min(seconds // STRESSOR_SECONDS + 1, len(stressors.STRESSORS))
-            stressors.run([*random.Random(seed).sample(stressors.STRESSORS, count),
-                           stressors.TRINITY], seed)
+            names = sorted(random.Random(seed).sample(stressors.STRESSORS, count))
+            stressors.run([*names, stressors.TRINITY], seed)
         else:
             print(race(name, seed, seconds), end="", flush=True)
     except Failure as failure:

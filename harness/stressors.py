@@ -51,17 +51,17 @@ SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
     }
 """ + guest.KSM + guest.LOWEST_FLOORS
 
-# Beside them, KSM merges pages, and a process that checks their contents breaks them again.
-WITH_KSM = """
+# Beside the second half, KSM merges pages, and a process that checks them breaks them again.
+# That has batches and jobs of its own, so those are counted before it starts.
+JOB = """
+    {first}
+    grep -E '^({counters}) ' /proc/vmstat || true # A stock kernel has none.
     (echo -1000 >/proc/self/oom_score_adj && exec worker {seed} 1000000 ksm) &
-    {commands}
+    {second}
     kill $!
-    cat /proc/vmstat
+    grep cow_ksm /proc/vmstat
 """
-
-# At least one of these programs must have got to each.
-COUNTERS = ("batch_populated", "batch_unmapped", "batch_forked", "unmap_parallel",
-            "populate_parallel", "cow_ksm")
+COUNTERS = "batch_populated|batch_unmapped|batch_forked|unmap_parallel|populate_parallel"
 
 
 def command(name: str, seed: int) -> str:
@@ -78,14 +78,16 @@ def command(name: str, seed: int) -> str:
 
 def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
     image = disk.image("stressors", "stress-ng", "trinity")
+    commands, half = [command(name, seed) for name in names], len(names) // 2
+    job = JOB.format(first="".join(commands[:half]), second="".join(commands[half:]), seed=seed,
+                     counters=COUNTERS)
     boot = guest.Boot(
         f"stressors-{'stock' if stock else 'patched'}", kernel.build("debug", stock), NODES,
-        SETUP + WITH_KSM.format(seed=seed, commands="".join(command(name, seed) for name in names)),
-        programs=[programs.worker()], qemu_args=disk.snapshot_of(image),
+        SETUP + job, programs=[programs.worker()], qemu_args=disk.snapshot_of(image),
         timeout=900 + 20 * SECONDS_EACH * len(names))
     text = guest.run(boot).output.replace("\r", "")
     if not stock and len(names) > len(NAMES) / 2:
-        for idle in re.findall(rf"^({'|'.join(COUNTERS)}) 0", text, re.M):
+        for idle in re.findall(rf"^({COUNTERS}|cow_ksm) 0", text, re.M):
             raise boot.failure(f"left {idle} at 0")
     passed = re.findall(r"^@ended (\S+) 0$", text, re.M)
     return [name for name in names if name not in passed]

@@ -153,7 +153,7 @@ def test_selftest(machine, steady_machine, selftests, name, tmp_path):
     if name == "cache_test":
         MACHINES[name] = {**MACHINES.get(name, {}), "qemu_args": [*other_file_systems(tmp_path)]}
     job = "\n".join([LOWER_THE_FLOOR, "tenant" * SERVER, SETUP.get(name, ""), NOTE_THE_SETTINGS,
-                     name + LEFT_OUT.get(name, ""), COMPARE_THE_SETTINGS])
+                     name + LEFT_OUT.get(name, ""), "pidof tenant" * SERVER, COMPARE_THE_SETTINGS])
     tools = programs.iproute2() if "rdma" in SETUP.get(name, "") else []
     boot = (machine if SERVER else steady_machine)(
         name, job, programs=[selftests[name], programs.tenant(), *tools], timeout=900,
