@@ -6,10 +6,10 @@ import re
 from . import guest, kernel
 from .common import Failure, step
 
-NODES = [guest.Node(cpus=8, mib=8192)] * 2
+NODES = [guest.Node(cpus=2, mib=8192)] * 2
 ALL_PAGES = sum(node.mib for node in NODES) // 2
 
-CMDLINE = "hugetlb_free_vmemmap=on hugepages={}"
+CMDLINE = "hugetlb_free_vmemmap=on hugepage_alloc_threads=4 hugepages={}"
 
 
 def boot(pages: int, stock: bool) -> None:
