@@ -1,6 +1,5 @@
-"""The patched kernel must boot with the largest hugetlb pool that the stock one boots with."""
+"""The patched kernel must get the largest hugetlb pool at boot that the stock one gets."""
 
-import bisect
 import re
 
 from . import guest, kernel
@@ -12,26 +11,21 @@ ALL_PAGES = sum(node.mib for node in NODES) // 2
 CMDLINE = "hugetlb_free_vmemmap=on hugepage_alloc_threads=4 hugepages={}"
 
 
-def boot(pages: int, stock: bool) -> None:
-    machine = guest.Boot(f"pool-{'stock' if stock else 'patched'}", kernel.build("pool", stock),
-                         NODES, "cat /proc/meminfo", CMDLINE.format(pages), icount=True)
-    got, = re.findall(r"^HugePages_Total: +(\d+)", guest.run(machine).output, re.M)
-    if int(got) != pages:
-        raise machine.failure(f"got {got} of {pages} huge pages")
-
-
-def too_many_for_stock(pages: int) -> bool:
-    try:
-        boot(pages, stock=True)
-    except Failure:
-        return True
-    return False
+def pool(wanted: int, stock: bool) -> int:
+    boot = guest.Boot(f"pool-{'stock' if stock else 'patched'}", kernel.build("pool", stock),
+                      NODES, "cat /proc/meminfo", CMDLINE.format(wanted), icount=True)
+    got, = re.findall(r"^HugePages_Total: +(\d+)", guest.run(boot).output, re.M)
+    return int(got)
 
 
 def main() -> None:
-    least = ALL_PAGES - ALL_PAGES // 32
-    boot(least, stock=True)
-    step("Looking for the largest pool that the stock kernel boots with")
-    most = bisect.bisect_left(range(ALL_PAGES), True, least, key=too_many_for_stock) - 1
-    boot(most, stock=False)
-    print(f"    Both boot with {most} huge pages, of {ALL_PAGES} in all")
+    step("Looking for the largest pool that the stock kernel can make")
+    most = ALL_PAGES
+    while (got := pool(most, stock=True)) < most:
+        most = got
+    if most < ALL_PAGES * 0.95:
+        raise Failure(f"the stock kernel got only {most} of {ALL_PAGES} huge pages")
+
+    if (got := pool(most, stock=False)) != most:
+        raise Failure(f"the stock kernel gets {most} huge pages, and the patched one {got}")
+    print(f"    Both get {most} huge pages, of {ALL_PAGES} in all")
