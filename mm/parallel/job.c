@@ -82,7 +82,7 @@ static int __init mm_job_controls_init(void)
 		if (!mm_job_is_built(kind))
 			continue;
 
-		__register_sysctl_init("vm", type->sysctl, type->sysctl->procname, 1);
+		register_sysctl_sz("vm", type->sysctl, 1);
 		debugfs_create_ulong(type->debugfs, 0600, NULL, &type->min_work);
 	}
 

@@ -13,6 +13,8 @@
 /* The table is only read. */
 #define __register_sysctl_init(path, table, ...) \
 	__register_sysctl_init(path, (struct ctl_table *)(table), __VA_ARGS__)
+#define register_sysctl_sz(path, table, size) \
+	register_sysctl_sz(path, (struct ctl_table *)(table), size)
 
 #endif
 
