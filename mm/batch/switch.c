@@ -47,8 +47,11 @@ static const struct ctl_table batch_sysctls[] = {
 
 static int __init batch_init(void)
 {
-	for (int i = 0; mm_parallel_off && i < ARRAY_SIZE(batch_sysctls); i++)
-		static_key_disable(batch_sysctls[i].data);
+	if (mm_parallel_off) {
+		static_branch_disable(&batch_pages_key);
+		static_branch_disable(&fault_ahead_key);
+		static_branch_disable(&reuse_around_key);
+	}
 
 	register_sysctl_init("vm", batch_sysctls);
 	return 0;
