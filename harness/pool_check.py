@@ -13,7 +13,8 @@ CMDLINE = "hugetlb_free_vmemmap=on hugepage_alloc_threads=4 hugepages={}"
 
 def pool(wanted: int, stock: bool) -> int:
     boot = guest.Boot(f"pool-{'stock' if stock else 'patched'}", kernel.build("pool", stock),
-                      NODES, "cat /proc/meminfo", CMDLINE.format(wanted), icount=True)
+                      NODES, "cat /proc/meminfo", CMDLINE.format(wanted), icount=True,
+                      qemu_args=("-seed", "1", "-rtc", "base=2027-01-01,clock=vm"))
     got, = re.findall(r"^HugePages_Total: +(\d+)", guest.run(boot).output, re.M)
     return int(got)
 

@@ -61,7 +61,7 @@ void merge_and_break(void)
 
 	check(AREA, size);
 	for (size_t at = 0; at < size; at += PAGE)
-		if (*second_word(at) != (at < written))
+		if (*second_word(at) != (at < written ? 1 : 0))
 			errx(1, "page %p has lost a write, or has another's", AREA + at);
 	kill(pid, SIGKILL);
 	reap(pid, true);
