@@ -5,6 +5,7 @@
 #ifndef __MM_BATCH_OWN_WRITE_H
 #define __MM_BATCH_OWN_WRITE_H
 
+#include <linux/mm.h>
 #include <linux/userfaultfd_k.h>
 
 #include "batch.h"
