@@ -1,6 +1,7 @@
 """The patched kernel must get as large a hugetlb pool at boot as the stock one."""
 
 import re
+from contextlib import suppress
 
 from . import guest, kernel
 from .common import Failure, step
@@ -14,14 +15,21 @@ CMDLINE = f"hugetlb_free_vmemmap=on hugepage_alloc_threads=4 hugepages={ALL_PAGE
 BOOTS = 4
 
 
+def largest_pool(boot: guest.Boot) -> int:
+    """With all its memory in the pool, any kernel may run out later in the boot."""
+    with suppress(Failure):
+        guest.run(boot)
+    console = boot.console_log.read_text(errors="replace")
+    if not (found := re.search(r"2.00 MiB page size, pre-allocated (\d+) pages", console)):
+        raise boot.failure("made no pool")
+    return int(found[1])
+
+
 def largest_pools(stock: bool) -> list[int]:
-    """It asks for all the memory, and keeps what it gets."""
     built = kernel.build("pool", stock)
     step(f"Booting the {built.parent.name} kernel {BOOTS} times")
-    boot = guest.Boot(f"pool-{built.parent.name}", built, NODES, "cat /proc/meminfo", CMDLINE,
-                      icount=True)
-    return sorted(int(re.findall(r"^HugePages_Total: +(\d+)", guest.run(boot).output, re.M)[0])
-                  for _ in range(BOOTS))
+    boot = guest.Boot(f"pool-{built.parent.name}", built, NODES, cmdline=CMDLINE, icount=True)
+    return sorted(largest_pool(boot) for _ in range(BOOTS))
 
 
 def main() -> None:
