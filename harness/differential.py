@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from . import arch, guest, programs
-from .common import Failure
+from .common import Failure, make
 from .guest import Node
 
 # The program counts on these CPUs, and on no more memory than this.
@@ -131,10 +131,23 @@ def overshoots(output: str) -> Iterator[str]:
             yield f"{line.title}: the change came when only {line['left'].value} pages were left"
 
 
+def gaps(off: str, default: str) -> Iterator[str]:
+    """Describe what the boots should have exercised and did not."""
+    for word in ("step", "change"):
+        if not lines(default, word):
+            yield f"there was no {word}"
+    for output in (off, default):
+        met = counts(output, "met")
+        if not (met and all(met.values())):
+            yield f"a limit was never met: {met}"
+    for name in COUNTED:
+        without, with_them = counts(off, "count")[name], counts(default, "count")[name]
+        if without or not with_them:
+            yield f"{name} is {without} with mm_parallel=off and {with_them} by default"
+
+
 def check(kernel: Path, seed: int) -> None:
-    """Both boots, for a long run with many seeds."""
     off, default = (guest.run(boot(kernel, seed, parallel)).output for parallel in (False, True))
-    for found in (*differences(off, default), *overshoots(default)):
-        raise Failure(f"SEED={seed} of the differential test: {found}")
-    if not all(counts(default, "count").get(name) for name in COUNTED):
-        raise Failure(f"a kind of batch or job never ran: {counts(default, 'count')}")
+    if found := [*differences(off, default), *overshoots(default), *gaps(off, default)]:
+        raise Failure(f"the differential test has {len(found)} findings. The first is: {found[0]}\n"
+                      f"For this seed alone: {make('test')} ONLY=differential SEED={seed}")

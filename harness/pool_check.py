@@ -1,7 +1,6 @@
 """The patched kernel must get as large a hugetlb pool at boot as the stock one."""
 
 import re
-from contextlib import suppress
 
 from . import guest, kernel
 from .common import Failure, step
@@ -14,12 +13,17 @@ CMDLINE = f"hugetlb_free_vmemmap=on hugepage_alloc_threads=4 hugepages={ALL_PAGE
 # The stock kernel's own count varies by a dozen pages from boot to boot.
 BOOTS = 4
 
+OUT_OF_MEMORY = re.compile("page allocation failure|deadlocked on memory")
+
 
 def largest_pool(boot: guest.Boot) -> int:
     """With all its memory in the pool, any kernel may run out later in the boot."""
-    with suppress(Failure):
-        guest.run(boot)
-    console = boot.console_log.read_text(errors="replace")
+    try:
+        console = guest.run(boot).console
+    except Failure:
+        console = boot.console_log.read_text(errors="replace")
+        if not (first := guest.TROUBLE.search(console)) or not OUT_OF_MEMORY.search(first[0]):
+            raise
     if not (found := re.search(r"2.00 MiB page size, pre-allocated (\d+) pages", console)):
         raise boot.failure("made no pool")
     return int(found[1])

@@ -11,10 +11,13 @@ STRESSORS = """
     bigheap brk copy-file dev-shm fallocate fork fpunch hdd iomix madvise malloc memfd mincore mlock
     mmap mmapaddr mmapfixed mmapfork mmaphuge mmapmany mprotect mremap msync munmap numa pagemove
     pageswap readahead remap rmap seal sendfile shm shm-sysv stack stackmmap tlb-shootdown tmpfs
-    userfaultfd vm vm-addr vm-splice
+    userfaultfd vm vm-addr vm-rw vm-splice
 """.split()
 TRINITY = "trinity"
 NAMES = [*STRESSORS, TRINITY]
+
+# This one always runs, and first, so that every counter must rise in any choice of the others.
+POPULATES = "vm"
 
 SECONDS_EACH = 8
 CALLS = 20_000
@@ -26,7 +29,7 @@ MEMORY_CALLS = """
 # The defaults are for a machine that is a hundred times as fast.
 SIZES = " ".join(f"--{name}-bytes 24M" for name in (
     "fallocate", "hdd", "iomix", "memfd", "mmap", "mremap", "msync", "readahead",
-    "shm", "shm-sysv", "userfaultfd", "vm", "vm-splice"))
+    "shm", "shm-sysv", "userfaultfd", "vm", "vm-rw", "vm-splice"))
 
 NODES = [guest.Node(cpus=2, mib=1024), guest.Node(cpus=2, mib=1024)]
 SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
@@ -58,6 +61,7 @@ JOB = """
     grep -E '^({counters}) ' /proc/vmstat || true # A stock kernel has none.
     (echo -1000 >/proc/self/oom_score_adj && exec worker {seed} 1000000 ksm) &
     {second}
+    timeout 120 sh -c 'until grep -q "^cow_ksm [1-9]" /proc/vmstat; do sleep 1; done'
     kill $!
     grep cow_ksm /proc/vmstat
 """
@@ -71,14 +75,15 @@ def command(name: str, seed: int) -> str:
         run = (f"trinity -- -qq -l off -a 64 -C 3 -N {CALLS} -s {seed} "
                f"--disable-fds=sockets,perf,drm {calls}")
     else:
-        run = f"stress-ng -- --{name} 2 --verify --oomable --seed {seed} -t {SECONDS_EACH} {SIZES}"
+        run = (f"stress-ng -- --{name} 2 --verify --oomable --seed {seed} -t {SECONDS_EACH} "
+               f"--vm-populate {SIZES}")
     return ("in_new_cgroup chroot /mnt /bin/bash -c 'cd /work; /bin/busybox start-stop-daemon "
             f"-S -p /none -c 65534:65534 -x /usr/bin/{run}; echo @ended {name} $?'\n")
 
 
 def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
     image = disk.image("stressors", "stress-ng", "trinity")
-    commands, half = [command(name, seed) for name in names], len(names) // 2
+    commands, half = [command(name, seed) for name in names], (len(names) + 1) // 2
     job = JOB.format(first="".join(commands[:half]), second="".join(commands[half:]), seed=seed,
                      counters=COUNTERS)
     boot = guest.Boot(
@@ -86,14 +91,14 @@ def failed_on(stock: bool, names: Sequence[str], seed: int) -> list[str]:
         SETUP + job, programs=[programs.worker()], qemu_args=disk.snapshot_of(image),
         timeout=900 + 20 * SECONDS_EACH * len(names))
     text = guest.run(boot).output.replace("\r", "")
-    if not stock and len(names) > len(NAMES) / 2:
-        for idle in re.findall(rf"^({COUNTERS}|cow_ksm) 0", text, re.M):
-            raise boot.failure(f"left {idle} at 0")
+    for idle in re.findall(rf"^({COUNTERS}) 0", text, re.M):
+        raise boot.failure(f"left {idle} at 0")
     passed = re.findall(r"^@ended (\S+) 0$", text, re.M)
     return [name for name in names if name not in passed]
 
 
 def run(names: Sequence[str], seed: int) -> None:
+    names = list(dict.fromkeys([POPULATES, *names]))
     step(f"Running {len(names)} of Debian's stressors with seed {seed}")
     failed = failed_on(False, names, seed)
     on_stock = failed_on(True, failed, seed) if failed else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import arch, bases, guest
+from harness import arch, bases, guest, wide_check
 from harness.guest import Node
 
 # With 64 KiB pages, a small node is done before a helper's CPU has had its turn. KASAN's
@@ -127,14 +127,9 @@ def steps(steady_machine):
             qemu_args=guest.NEWER_CPU if arch.current() == arch.X86_64 else TURNS,
             cmdline=f"{large_pages} cma={CMA} trace_event=padata_job_start,padata_job_end "
                     f"{options}"))
-        kinds, threads = {}, {}
-        # This early, the trace cannot hash a job's address.
-        for task, kind, count in re.findall(r"^ *(\S+) .* (?:kind=(\w+)|threads=(\d+))",
-                                            result.output, re.M):
-            if kind:
-                kinds[task] = kind
-            else:
-                threads[kinds[task]] = max(threads.get(kinds[task], 0), int(count))
+        threads = {}
+        for job in wide_check.jobs_in(result.output):
+            threads[job.kind] = max(threads.get(job.kind, 0), job.threads)
         return threads, result.console
     return run
 

@@ -2,48 +2,30 @@
 
 import pytest
 
-from harness import differential, guest, stress
-from harness.common import make, positive_option
-
-# These tests share their boots, so one process must run them all.
-pytestmark = pytest.mark.xdist_group("test_differential")
+from harness import differential, stress
+from harness.common import positive_option
 
 SEED = positive_option("SEED", default=1, limit=stress.MAX_SEED)
-REPEAT = f"To repeat it: {make('test')} ONLY=differential SEED={SEED}"
 
 
-@pytest.fixture(scope="module")
-def off(debug_kernel):
-    return guest.run(differential.boot(debug_kernel, SEED, parallel=False)).output
+def test_the_kernels_agree(debug_kernel):
+    differential.check(debug_kernel, SEED)
 
 
-@pytest.fixture(scope="module")
-def default(debug_kernel):
-    return guest.run(differential.boot(debug_kernel, SEED, parallel=True)).output
+def report(count, met=1):
+    return "".join([f"step a:\nchange b:\nmet limit {met}\n",
+                    *(f"count {name} {count}\n" for name in differential.COUNTED)])
 
 
-def test_every_step_has_the_same_effect(off, default):
-    assert differential.lines(off, "step")
-    if found := list(differential.differences(off, default)):
-        pytest.fail(f"{len(found)} steps differ. The first is {found[0]}\n{REPEAT}", pytrace=False)
-
-
-def test_every_limit_is_met(off, default):
-    for output in (off, default):
-        met = differential.counts(output, "met")
-        assert met and all(met.values()), f"{met}\n{REPEAT}"
-
-
-def test_only_the_default_kernel_runs_jobs_and_batches(off, default):
-    for name in differential.COUNTED:
-        assert differential.counts(off, "count")[name] == 0, f"{name}\n{REPEAT}"
-        assert differential.counts(default, "count")[name] > 0, f"{name}\n{REPEAT}"
-
-
-def test_a_change_is_obeyed_within_a_step(default):
-    assert differential.lines(default, "change")
-    if found := list(differential.overshoots(default)):
-        pytest.fail("\n".join([*found, REPEAT]), pytrace=False)
+@pytest.mark.parametrize("off, default, whole", [
+    (report(0), report(1), True),
+    (report(1), report(1), False),
+    (report(0), report(0), False),
+    (report(0, met=0), report(1), False),
+    (report(0), report(1).replace("change", ""), False),
+])
+def test_a_run_must_have_exercised_everything(off, default, whole):
+    assert bool(list(differential.gaps(off, default))) != whole
 
 
 @pytest.mark.parametrize("first, second, differ", [

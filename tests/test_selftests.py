@@ -155,8 +155,9 @@ def test_selftest(machine, steady_machine, selftests, name, tmp_path):
     job = "\n".join([LOWER_THE_FLOOR, "tenant" * SERVER, SETUP.get(name, ""), NOTE_THE_SETTINGS,
                      name + LEFT_OUT.get(name, ""), "pidof tenant" * SERVER, COMPARE_THE_SETTINGS])
     tools = programs.iproute2() if "rdma" in SETUP.get(name, "") else []
+    tools += [programs.tenant()] if SERVER else []
     boot = (machine if SERVER else steady_machine)(
-        name, job, programs=[selftests[name], programs.tenant(), *tools], timeout=900,
+        name, job, programs=[selftests[name], *tools], timeout=900,
         **MACHINES.get(name, {}))
     assert ktap.passed(guest.run(boot).output, "PADATA_TEST_STEADY" if SERVER else None)
 

@@ -34,10 +34,19 @@ void check(const char *from, size_t len)
 			errx(1, "page %p holds %#lx", page, *(const uint64_t *)page);
 }
 
-static void fill(void)
+void fill_area(void)
 {
 	for (char *page = AREA; page < AREA + size; page += PAGE)
 		*(uint64_t *)page = contents(page);
+}
+
+/* For a child, which must go on seeing @value in each page's second word until it is killed. */
+void watch_snapshot(uint64_t value)
+{
+	for (;; usleep(50000))
+		for (const char *page = AREA; page < AREA + size; page += PAGE)
+			if (((const uint64_t *)page)[1] != value)
+				errx(1, "a child sees its parent's write to %p", page);
 }
 
 static void map_kind(void)
@@ -72,7 +81,7 @@ static void build_kind(bool may_have_handler)
 		madvise(AREA + below(size / PAGE / 2) * PAGE, size, MADV_HUGEPAGE);
 	if (below(2))
 		madvise(AREA, size, below(4) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
-	fill();
+	fill_area();
 
 	for (int i = below(6); i; i--) {
 		size_t len = (1 + below(255)) * PAGE;
@@ -110,7 +119,7 @@ void build_hugetlb(void)
 	size = (2 + below(6)) * 2 * MIB;
 	if (mmap(AREA, size, RW, flags | MAP_FIXED, -1, 0) == AREA &&
 	    !madvise(AREA, size, MADV_POPULATE_WRITE)) {
-		fill();
+		fill_area();
 		check(AREA, size);
 	}
 }

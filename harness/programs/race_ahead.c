@@ -53,15 +53,6 @@ static void write_all(uint64_t round)
 	check(AREA, size);
 }
 
-/* It must go on seeing the first round, until it is killed. */
-static void watch_snapshot(void)
-{
-	for (;; usleep(50000))
-		for (const char *page = AREA; page < AREA + size; page += PAGE)
-			if (((const uint64_t *)page)[1] != 1)
-				errx(1, "a child sees its parent's write to %p", page);
-}
-
 void sweep_beside_others(void)
 {
 	bool shared = !below(3);
@@ -75,7 +66,7 @@ void sweep_beside_others(void)
 
 	pid = start_child();
 	if (!pid)
-		watch_snapshot();
+		watch_snapshot(1);
 
 	if (below(2))
 		kill(pid, SIGKILL);

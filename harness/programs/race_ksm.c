@@ -26,14 +26,6 @@ static void wait_for_merging(void)
 	}
 }
 
-static void watch_snapshot(void)
-{
-	for (;; usleep(50000))
-		for (size_t at = 0; at < size; at += PAGE)
-			if (*second_word(at))
-				errx(1, "a child sees its parent's write to %p", AREA + at);
-}
-
 /* Advice may fail, as the kernel is being made to fail allocations. */
 void merge_and_break(void)
 {
@@ -43,14 +35,13 @@ void merge_and_break(void)
 
 	size = (3 + below(3)) * MIB;
 	map_at(AREA, size, ANON, -1);
-	for (char *page = AREA; page < AREA + size; page += PAGE)
-		*(uint64_t *)page = contents(page);
+	fill_area();
 	madvise(AREA, size, MADV_MERGEABLE);
 	wait_for_merging();
 
 	pid = start_child();
 	if (!pid)
-		watch_snapshot();
+		watch_snapshot(0);
 	if (below(2))
 		kill(pid, SIGKILL);
 

@@ -3,13 +3,11 @@
  * Threads that use the area while it is unmapped.
  */
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
 
+#include "uffd.h"
 #include "users.h"
 
 static atomic_bool gone, stop;
@@ -88,22 +86,15 @@ static void *handle_faults(void *arg)
 /* Hear of unmaps and of missing pages, and write-protect half of the area. */
 void start_fault_handler(size_t size)
 {
-	struct uffdio_api api = {
-		.api = UFFD_API,
-		.features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE,
-	};
-	struct uffdio_register area = {
-		.range = { (uintptr_t)AREA, size },
-		.mode = UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_WP,
-	};
 	struct uffdio_writeprotect half = {
 		.range = { (uintptr_t)AREA, size / 2 & -PAGE },
 		.mode = UFFDIO_WRITEPROTECT_MODE_WP,
 	};
-	intptr_t uffd = syscall(SYS_userfaultfd, O_CLOEXEC);
+	intptr_t uffd = uffd_open(AREA, size,
+				  UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_WP,
+				  UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE, 0);
 
-	if (uffd < 0 || ioctl(uffd, UFFDIO_API, &api) || ioctl(uffd, UFFDIO_REGISTER, &area) ||
-	    ioctl(uffd, UFFDIO_WRITEPROTECT, &half))
+	if (uffd < 0 || ioctl(uffd, UFFDIO_WRITEPROTECT, &half))
 		err(1, "userfaultfd");
 	start_thread(handle_faults, (void *)uffd);
 }

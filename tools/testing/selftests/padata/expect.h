@@ -33,14 +33,19 @@ static inline struct snapshot snapshot(void)
 	};
 }
 
-/* A counter in vmstat was @before, and the test has added @nr. So may others have. */
+/* The test has added @nr to a count. So may others have. */
+static inline void expect_rise(struct __test_metadata *_metadata, const char *what, long rise,
+			       long nr)
+{
+	EXPECT_TRUE(is_steady() ? rise == nr : rise >= nr)
+		TH_LOG("%s rose by %ld, not by %ld", what, rise, nr);
+}
+
+/* The same for a counter in vmstat, which was @before. */
 static inline void expect_counted(struct __test_metadata *_metadata, const char *counter,
 				  long before, long nr)
 {
-	long rise = vmstat(counter) - before;
-
-	EXPECT_TRUE(is_steady() ? rise == nr : rise >= nr)
-		TH_LOG("%s rose by %ld, not by %ld", counter, rise, nr);
+	expect_rise(_metadata, counter, vmstat(counter) - before, nr);
 }
 
 /* Helpers did a chunk, or the kernel says why none could. */
@@ -55,7 +60,7 @@ static inline void expect_a_quarter(struct __test_metadata *_metadata, long by_h
 {
 	TH_LOG("helpers did %ld of %ld chunks", by_helpers, by_helpers + by_caller);
 	if (is_steady())
-		EXPECT_GE(4 * by_helpers, by_helpers + by_caller);
+		EXPECT_GE(4 * by_helpers, (by_helpers + by_caller) ?: 1);
 }
 
 static inline void expect_helpers_share(struct __test_metadata *_metadata,

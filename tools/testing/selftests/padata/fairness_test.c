@@ -145,15 +145,10 @@ TEST_F_TIMEOUT(fair, within_cpuset, TIMEOUT)
 	EXPECT_TRUE(is_subset(self->seen.cpus, cpu_pair(self->cpu[0], self->cpu[2])));
 }
 
-static long jobs_over(void)
-{
-	return padata_stat("parallel") + padata_stat("serial_busy");
-}
-
 /* Wait until a helper is at work on a longer job, on cpu[3] beside its caller on cpu[0]. */
 static void start_long_job(FIXTURE_DATA(fair) * self)
 {
-	long jobs = jobs_over();
+	long jobs = jobs_wanting_help();
 	long usec = padata_stat("helper_usec");
 	cpu_set_t cpus = cpu_pair(self->cpu[0], self->cpu[3]);
 
@@ -170,7 +165,7 @@ static void start_long_job(FIXTURE_DATA(fair) * self)
 
 	run_on(0, cpu_pair(self->cpu[1], self->cpu[1]));
 	child_resume(&self->child);
-	while (padata_stat("helper_usec") == usec && jobs_over() == jobs)
+	while (padata_stat("helper_usec") == usec && jobs_wanting_help() == jobs)
 		;
 }
 

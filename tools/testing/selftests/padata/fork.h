@@ -33,9 +33,7 @@ static inline const char *cannot_fork(void)
 /* Since jobs_of() gave @before. A cgroup counts each of the jobs that one fork can have. */
 static inline void expect_parallel_fork(struct __test_metadata *_metadata, long before)
 {
-	long rise = jobs_of("fork") - before;
-
-	EXPECT_TRUE(is_steady() ? rise == 1 : rise >= 1);
+	expect_rise(_metadata, "parallel forks", jobs_of("fork") - before, 1);
 }
 
 /* How often each of those pages is mapped. The caller frees the counts. */

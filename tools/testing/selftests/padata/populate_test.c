@@ -509,7 +509,7 @@ TEST_F_TIMEOUT(prefault, protection_key, TIMEOUT)
 
 TEST_F_TIMEOUT(prefault, userfaultfd_is_serial, TIMEOUT)
 {
-	if (uffd_register(self->mem, self->size, UFFDIO_REGISTER_MODE_WP) < 0)
+	if (uffd_open(self->mem, self->size, UFFDIO_REGISTER_MODE_WP, 0, 0) < 0)
 		SKIP(return, "needs userfaultfd with write protection");
 
 	cgroup_enter(self->cgroup);

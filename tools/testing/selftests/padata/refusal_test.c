@@ -82,7 +82,7 @@ TEST_F_TIMEOUT(refusal, nothing_beyond_a_guard_page, TIMEOUT)
 static bool poison(char *page)
 {
 	struct uffdio_poison poison = { .range = { (uintptr_t)page, PAGE } };
-	int fd = uffd_register(page, PAGE, UFFDIO_REGISTER_MODE_MISSING);
+	int fd = uffd_open(page, PAGE, UFFDIO_REGISTER_MODE_MISSING, 0, 0);
 	bool done = !ioctl(fd, UFFDIO_POISON, &poison);
 
 	/* The three parts of the mapping become one again. */

@@ -62,13 +62,19 @@ FIXTURE_TEARDOWN(large)
 {
 }
 
+static long huge_kib(void)
+{
+	return read_key("AnonHugePages:", "/proc/self/smaps_rollup");
+}
+
 static char *map_large(const FIXTURE_VARIANT(large) * variant, size_t size)
 {
+	long huge_before = variant->huge ? huge_kib() : 0;
 	char *mem = map_anon(size, variant->huge);
 
 	fill(mem, size);
 	if (variant->huge)
-		must(read_key("AnonHugePages:", "/proc/self/smaps_rollup"), "getting huge pages");
+		must(huge_kib() > huge_before, "getting huge pages");
 
 	if (variant->locked)
 		must(!mlock(mem, size), "mlock");

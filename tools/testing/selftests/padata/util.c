@@ -310,12 +310,17 @@ long crowded_out(void)
 	return is_steady() ? 0 : padata_stat("serial_busy") + padata_stat("serial_cap");
 }
 
+long jobs_wanting_help(void)
+{
+	return padata_stat("parallel") + padata_stat("serial_busy") + padata_stat("serial_cap");
+}
+
 long jobs_of(const char *kind)
 {
 	char counter[32];
 
 	snprintf(counter, sizeof(counter), "%s_parallel", kind);
-	return is_steady() ? vmstat(counter) : padata_stat("parallel") + crowded_out();
+	return is_steady() ? vmstat(counter) : jobs_wanting_help();
 }
 
 long vmstat(const char *name)

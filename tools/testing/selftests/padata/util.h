@@ -92,7 +92,10 @@ long padata_stat(const char *name);
 /* Those that were left to their caller because other work had the CPUs or the helpers. */
 long crowded_out(void);
 
-/* The test's jobs that were meant to have helpers. Only a steady machine tells their kind. */
+/* The test's jobs that were meant to have helpers, whether or not they got any. */
+long jobs_wanting_help(void);
+
+/* A steady machine tells how many of this kind got helpers. On another, it is the above. */
 long jobs_of(const char *kind);
 
 /* Of the whole machine. */

@@ -150,11 +150,6 @@ TEST_F_TIMEOUT(zeroing, shrinking_the_pool, TIMEOUT)
 #define GATHER_BATCH	(PAGE / sizeof(long) - 2)
 #define FOLIO_BATCH	31
 
-static long unmap_jobs(void)
-{
-	return padata_stat("parallel") + padata_stat("serial_busy") + padata_stat("serial_cap");
-}
-
 /* The kernel frees the huge pages in batches of at most @batch. */
 static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(zeroing) * self,
 			      int flags, long batch)
@@ -174,7 +169,7 @@ static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(ze
 	}
 
 	frames = frames_of(child.pid, mem, self->size);
-	jobs = unmap_jobs();
+	jobs = jobs_wanting_help();
 	before = snapshot();
 	child_resume(&child);
 	ASSERT_EQ(child_wait(&child), 0);
@@ -185,7 +180,7 @@ static void exit_with_surplus(struct __test_metadata *_metadata, FIXTURE_DATA(ze
 		  padata_stat("helper_chunks") - before.helper_chunks, self->nr);
 
 	/* Each full batch is a job. A short one at either end may be. */
-	jobs = unmap_jobs() - jobs;
+	jobs = jobs_wanting_help() - jobs;
 	EXPECT_GE(jobs, MAX(self->nr / batch, 1));
 	EXPECT_LE(jobs, self->nr / batch + 2);
 	EXPECT_GT(jobs_of("unmap"), before.unmaps);
