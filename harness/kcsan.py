@@ -11,6 +11,8 @@ INHERITED = re.compile("data-race in (" + "|".join([
     "__shmem_truncate_batched / folio_mapping$",
     # The node is read from the flags of a locked folio, in which a waiter sets its bit.
     "(__)?lruvec_stat_mod_folio / shmem_get_folio_gfp",
+    # Any wake-up: the scheduler asks if its timer runs, and a sequence count makes it ask again.
+    "__hrtimer_run_queues / hrtimer_active$",
     # With PREEMPT_RT, any contended spinlock: its owner is cleared with a plain store.
     "rt_mutex_slowunlock / rt",
 ]) + ")")
