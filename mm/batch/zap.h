@@ -21,7 +21,7 @@ static inline bool zap_is_batched(struct vm_area_struct *vma, struct folio *foli
 	pte_t next;
 
 	/* One call serves many entries, so the registers are for the loop that does without. */
-	if (!static_branch_unlikely(&batch_pages_key))
+	if (!IS_ENABLED(CONFIG_BATCHED_ZAP) || !static_branch_unlikely(&batch_pages_key))
 		return false;
 
 	if (!batching(ZAP) || max_nr == 1)
