@@ -382,6 +382,24 @@ TEST_F_TIMEOUT(writes, leave_faults_for_a_userfaultfd, TIMEOUT)
 	EXPECT_GE(sweep(alias, 0, LONG_RUN, 1), LONG_RUN);
 }
 
+/* The second half joins the VMA of the first, which has the userfaultfd already. */
+TEST_F_TIMEOUT(writes, leave_faults_for_a_userfaultfd_that_grows, TIMEOUT)
+{
+	struct uffdio_register rest = {
+		{ (uintptr_t)self->mem + SIZE / 2, SIZE / 2 }, UFFDIO_REGISTER_MODE_MISSING,
+	};
+	long nr;
+	int uffd;
+
+	/* Both halves get the same anon_vma. */
+	sweep(self->mem, 0, 1, 1);
+	uffd = register_uffd(self->mem, SIZE / 2, rest.mode, 0);
+	nr = sweep_until_ahead(self->mem, NR_PAGES / 2, 4);
+
+	ASSERT_EQ(ioctl(uffd, UFFDIO_REGISTER, &rest), 0);
+	EXPECT_EQ(pages_in(self->mem), 1 + nr);
+}
+
 TEST_F_TIMEOUT(writes, leave_every_block_of_a_tmpfs, TIMEOUT)
 {
 	struct statfs fs;
