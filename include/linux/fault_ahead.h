@@ -36,7 +36,10 @@ static inline bool vma_is_sysv_shm(const struct vm_area_struct *vma)
 }
 #endif
 
-/* A userfaultfd must see a fault on each page that was not written, through whatever mapping. */
+/*
+ * A userfaultfd must see a fault on each page that was not written, through whatever mapping.
+ * Call this before @vma can be merged with one that has a userfaultfd, where all pages stay.
+ */
 static inline void stop_filling_ahead(struct vm_area_struct *vma)
 {
 	vma_start_write(vma);

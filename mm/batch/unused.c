@@ -168,6 +168,13 @@ static bool clear_entry_if_unused(struct folio *folio, struct page_vma_mapped_wa
 	return true;
 }
 
+/* In a private mapping of a file, the next fault would bring the file's page, not zeroes. */
+static bool may_unmap(struct folio *folio, struct vm_area_struct *vma)
+{
+	return !(vma->vm_flags & VM_LOCKED) && !userfaultfd_armed(vma) &&
+	       folio_test_anon(folio) == vma_is_anonymous(vma);
+}
+
 static bool unmap_if_unused(struct folio *folio, struct vm_area_struct *vma, unsigned long addr,
 			    void *arg)
 {
@@ -178,8 +185,7 @@ static bool unmap_if_unused(struct folio *folio, struct vm_area_struct *vma, uns
 	mmu_notifier_range_init(&range, MMU_NOTIFY_CLEAR, 0, vma->vm_mm, addr, addr + PAGE_SIZE);
 	mmu_notifier_invalidate_range_start(&range);
 	while (page_vma_mapped_walk(&pvmw))
-		unused = !(vma->vm_flags & VM_LOCKED) && !userfaultfd_armed(vma) &&
-			 clear_entry_if_unused(folio, &pvmw);
+		unused = may_unmap(folio, vma) && clear_entry_if_unused(folio, &pvmw);
 	mmu_notifier_invalidate_range_end(&range);
 
 	return unused && folio_mapped(folio);
