@@ -192,6 +192,26 @@ TEST_F_TIMEOUT(ahead, unused_pages_are_taken_back, TIMEOUT)
 	EXPECT_EQ(next[PAGE + 9], 1);
 }
 
+/* Programs read their memory before they write-protect it, as that skips empty entries. */
+TEST_F_TIMEOUT(ahead, pages_that_were_read_stay_mapped, TIMEOUT)
+{
+	long nr = sweep_until_ahead(self->mem, 0, 4);
+	char *next = self->mem + nr * PAGE;
+
+	EXPECT_EQ(*(volatile char *)next, 0);
+	if (variant->kind == ANON)
+		ASSERT_EQ(madvise(next + PAGE, PAGE, MADV_POPULATE_READ), 0);
+	else
+		EXPECT_EQ(*(volatile char *)(next + PAGE), 0);
+
+	EXPECT_TRUE(eventually(pages_in(self->mem) <= nr + 2));
+	EXPECT_EQ(resident(next, 2 * PAGE), 2 * PAGE);
+
+	/* Reading anonymous memory costs no page. */
+	if (variant->kind == ANON)
+		EXPECT_LE(pages_with(self->mem, PM_EXCLUSIVE), nr + 1);
+}
+
 /* A device may write to a page without the pinner saying so. */
 TEST_F_TIMEOUT(ahead, pinned_pages_stay, TIMEOUT)
 {
@@ -413,6 +433,22 @@ TEST_F_TIMEOUT(writes, leave_every_block_of_a_tmpfs, TIMEOUT)
 	/* So little is left that the pages are still watched when it runs out. */
 	ASSERT_EQ(munmap(self->mem, SIZE), 0);
 	EXPECT_EQ(fallocate(create_file("rest", 0), 0, 0, (fs.f_bfree - nr) * PAGE), 0);
+}
+
+/* As in a ring buffer, whose reader makes a hole of all that was written. */
+TEST_F_TIMEOUT(writes, leave_the_blocks_beside_a_hole, TIMEOUT)
+{
+	struct statfs fs;
+	long nr;
+
+	enter_mount("tmpfs", "tmpfs", "size=64M,huge=never");
+	map_file(self->mem, SIZE, MAP_SHARED, create_file("swept", SIZE));
+	nr = sweep_until_ahead(self->mem, 0, 4);
+	ASSERT_EQ(madvise(self->mem, nr * PAGE, MADV_REMOVE), 0);
+
+	EXPECT_TRUE(eventually(!pages_in(self->mem)));
+	ASSERT_EQ(statfs(".", &fs), 0);
+	EXPECT_LE(fs.f_blocks - fs.f_bfree, 1);
 }
 
 #define NR_SLICES	12
