@@ -75,6 +75,13 @@ static void populate_for_driver(unsigned long start, unsigned long nr_pages, boo
 	memalloc_pin_restore(pflags);
 }
 
+/* For a driver whose own checks before prefault_for_pin() would slow a small pin down. */
+bool prefault_is_worthwhile(unsigned long nr_pages)
+{
+	return populate_is_large(nr_pages);
+}
+EXPORT_SYMBOL_GPL(prefault_is_worthwhile);
+
 /**
  * prefault_for_pin - prepare a range of the current process for a long-term pin
  * @start: Its address.

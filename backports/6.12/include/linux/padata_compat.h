@@ -15,6 +15,9 @@
 	__register_sysctl_init(path, (struct ctl_table *)(table), __VA_ARGS__)
 #define register_sysctl_sz(path, table, size) \
 	register_sysctl_sz(path, (struct ctl_table *)(table), size)
+#ifndef CONFIG_SYSCTL
+#define register_sysctl_init(path, table) register_sysctl_init(path, (struct ctl_table *)(table))
+#endif
 
 #endif
 
