@@ -6,6 +6,7 @@
 #define _LINUX_FAULT_AHEAD_H
 
 #include <linux/pagemap.h>
+#include <linux/percpu_counter.h>
 
 #ifdef CONFIG_BATCHED_FAULT_AHEAD
 unsigned long take_back_unused_pages(void);
@@ -26,6 +27,16 @@ static inline void keep_for_writing(struct folio *folio, pte_t pte)
 {
 }
 #endif
+
+/* Count @nr more blocks of a tmpfs as used, unless even without its unused pages it is too full. */
+static inline bool add_blocks_or_take_back(struct percpu_counter *used, s64 limit, long nr)
+{
+	/* Somebody else may have just taken back the last of them. */
+	while (!percpu_counter_limited_add(used, limit, nr))
+		if (!take_back_unused_pages())
+			return percpu_counter_limited_add(used, limit, nr);
+	return true;
+}
 
 #ifdef CONFIG_SYSVIPC
 bool vma_is_sysv_shm(const struct vm_area_struct *vma);

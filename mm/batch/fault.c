@@ -335,6 +335,7 @@ static unsigned int follow_range(struct fault_range *range)
 		}
 
 		if (range->flags & FOLL_TOUCH) {
+			keep_for_reading(page, pte);
 			if (write && !pte_dirty(pte) && !folio_test_dirty(folio))
 				folio_mark_dirty(folio);
 			folio_mark_accessed(folio);

@@ -49,6 +49,23 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
+/*
+ * GUP reads @page and leaves @pte old. If the page was filled ahead of a fault, it must not be
+ * taken back now: MADV_POPULATE_READ promises an entry, and userfaultfd protects no empty one.
+ */
+static inline void keep_for_reading(struct page *page, pte_t pte)
+{
+	struct folio *folio;
+
+	if (!IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) || pte_dirty(pte))
+		return;
+
+	folio = page_folio(page);
+	if (folio_test_anon(folio) && folio_test_swapbacked(folio) &&
+	    !folio_test_swapcache(folio) && !folio_test_dirty(folio))
+		folio_set_dirty(folio);
+}
+
 struct new_folios *fault_in_range(struct fault_range *range);
 
 /* Its steps, for a caller that has other contents for the folios. */

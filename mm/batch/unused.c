@@ -54,6 +54,7 @@ static DEFINE_PER_CPU(struct watch_list, watch_lists);
 
 /* Whoever runs out of memory waits for the runs that another is taking back. */
 static DEFINE_MUTEX(take_back_lock);
+static unsigned long nr_taken_back;
 
 static void take_back_old_runs(struct work_struct *work);
 static DECLARE_DELAYED_WORK(take_back_work, take_back_old_runs);
@@ -162,6 +163,12 @@ static bool clear_entry_if_unused(struct folio *folio, struct page_vma_mapped_wa
 		return false;
 	}
 
+	/* As the read would have left it. A userfaultfd can tell this from an empty entry. */
+	if (pte_young(pte)) {
+		pte = pte_mkspecial(mk_pte(ZERO_PAGE(pvmw->address), pvmw->vma->vm_page_prot));
+		set_ptes(mm, pvmw->address, pvmw->pte, pte, 1);
+	}
+
 	dec_mm_counter(mm, mm_counter(folio));
 	folio_remove_rmap_pte(folio, &folio->page, pvmw->vma);
 	folio_put(folio);
@@ -191,18 +198,30 @@ static bool unmap_if_unused(struct folio *folio, struct vm_area_struct *vma, uns
 	return unused && folio_mapped(folio);
 }
 
+/* The page whose fault filled the run may have gone, but then the rest of the run is there. */
+static struct folio *lock_another(struct watched_run *run, struct folio *folio)
+{
+	pgoff_t others[] = { run->fault_index, folio->index + 1, folio->index - 1 };
+
+	for (int i = 0; i < ARRAY_SIZE(others); i++) {
+		struct folio *other = __filemap_get_folio(folio->mapping, others[i],
+							  FGP_LOCK | FGP_NOWAIT, 0);
+
+		if (!IS_ERR(other))
+			return other;
+	}
+	return NULL;
+}
+
 /* The inode is sure to stay only while a folio of it is locked, so another one has to be. */
 static bool remove_from_file(struct watched_run *run, struct folio *folio)
 {
 	struct address_space *mapping = folio->mapping;
-	struct folio *other;
-	bool removed;
-
-	other = __filemap_get_folio(mapping, run->fault_index, FGP_LOCK | FGP_NOWAIT, 0);
-	removed = is_blank(folio) && remove_mapping(mapping, folio);
+	struct folio *other = lock_another(run, folio);
+	bool removed = is_blank(folio) && remove_mapping(mapping, folio);
 
 	/* Otherwise shmem finds out later, as it does when reclaim drops a clean page. */
-	if (!IS_ERR(other)) {
+	if (other) {
 		shmem_recalc_inode(mapping->host, 0, 0);
 		folio_unlock(other);
 		folio_put(other);
@@ -285,20 +304,20 @@ static struct watched_run *next_run(struct watch_list *watch, unsigned long fill
 
 static unsigned long take_back_runs(unsigned long filled_by)
 {
+	unsigned long before = READ_ONCE(nr_taken_back);
 	struct watched_run *run;
-	unsigned long nr = 0;
 	int cpu;
 
 	guard(mutex)(&take_back_lock);
 
 	for_each_possible_cpu(cpu) {
 		while ((run = next_run(per_cpu_ptr(&watch_lists, cpu), filled_by))) {
-			nr += take_back_run(run);
+			WRITE_ONCE(nr_taken_back, nr_taken_back + take_back_run(run));
 			kfree(run);
 			cond_resched();
 		}
 	}
-	return nr;
+	return nr_taken_back - before;
 }
 
 static void take_back_old_runs(struct work_struct *work)
@@ -311,7 +330,7 @@ static void take_back_old_runs(struct work_struct *work)
  *
  * Context: Wherever direct reclaim may run.
  *
- * Return: The number of pages that were freed.
+ * Return: The number of pages that were freed meanwhile, also by others.
  */
 unsigned long take_back_unused_pages(void)
 {
