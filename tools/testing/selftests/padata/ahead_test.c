@@ -198,11 +198,11 @@ TEST_F_TIMEOUT(ahead, pages_that_were_read_stay_mapped, TIMEOUT)
 	long nr = sweep_until_ahead(self->mem, 0, 4);
 	char *next = self->mem + nr * PAGE;
 
-	EXPECT_EQ(*(volatile char *)next, 0);
+	EXPECT_TRUE(is_zero(next, PAGE));
 	if (variant->kind == ANON)
-		ASSERT_EQ(madvise(next + PAGE, PAGE, MADV_POPULATE_READ), 0);
+		must(!madvise(next + PAGE, PAGE, MADV_POPULATE_READ), "MADV_POPULATE_READ");
 	else
-		EXPECT_EQ(*(volatile char *)(next + PAGE), 0);
+		EXPECT_TRUE(is_zero(next + PAGE, PAGE));
 
 	EXPECT_TRUE(eventually(pages_in(self->mem) <= nr + 2));
 	EXPECT_EQ(resident(next, 2 * PAGE), 2 * PAGE);
