@@ -49,21 +49,16 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
-/*
- * GUP reads @page and leaves @pte old. If the page was filled ahead of a fault, it must not be
- * taken back now: MADV_POPULATE_READ promises an entry, and userfaultfd protects no empty one.
- */
-static inline void keep_for_reading(struct page *page, pte_t pte)
+void keep_clean_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
+		     struct folio *folio);
+
+/* GUP touches @page, which may have been filled ahead of a fault. The table is locked. */
+static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
+				    struct page *page)
 {
-	struct folio *folio;
-
-	if (!IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) || pte_dirty(pte))
-		return;
-
-	folio = page_folio(page);
-	if (folio_test_anon(folio) && folio_test_swapbacked(folio) &&
-	    !folio_test_swapcache(folio) && !folio_test_dirty(folio))
-		folio_set_dirty(folio);
+	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && !pte_dirty(ptep_get(ptep)) &&
+	    folio_test_swapbacked(page_folio(page)))
+		keep_clean_page(vma, addr, ptep, page_folio(page));
 }
 
 struct new_folios *fault_in_range(struct fault_range *range);

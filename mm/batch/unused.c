@@ -19,6 +19,7 @@
 #include <linux/swap.h>
 #include <linux/userfaultfd_k.h>
 
+#include "fault.h"
 #include "unused.h"
 
 /* A thread that takes longer than this to write a run has little to gain from it. */
@@ -118,6 +119,25 @@ void watch_only(unsigned long name, const unsigned long *unwritten)
 		}
 		if (!--left)
 			return;
+	}
+}
+
+/*
+ * MADV_POPULATE_READ promises an entry, and a userfaultfd protects no empty one, so an anonymous
+ * page gets a mark that outlasts ageing. A clean page of shmem must stay easy to reclaim.
+ */
+void keep_clean_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
+		     struct folio *folio)
+{
+	if (folio_test_dirty(folio) || folio_test_swapcache(folio))
+		return;
+
+	if (folio_test_anon(folio)) {
+		folio_set_dirty(folio);
+	} else if (!pte_young(ptep_get(ptep))) {
+		pte_t pte = ptep_modify_prot_start(vma, addr, ptep);
+
+		ptep_modify_prot_commit(vma, addr, ptep, pte, pte_mkyoung(pte));
 	}
 }
 

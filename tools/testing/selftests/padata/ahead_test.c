@@ -199,10 +199,7 @@ TEST_F_TIMEOUT(ahead, pages_that_were_read_stay_mapped, TIMEOUT)
 	char *next = self->mem + nr * PAGE;
 
 	EXPECT_TRUE(is_zero(next, PAGE));
-	if (variant->kind == ANON)
-		must(!madvise(next + PAGE, PAGE, MADV_POPULATE_READ), "MADV_POPULATE_READ");
-	else
-		EXPECT_TRUE(is_zero(next + PAGE, PAGE));
+	ASSERT_EQ(madvise(next + PAGE, PAGE, MADV_POPULATE_READ), 0);
 
 	EXPECT_TRUE(eventually(pages_in(self->mem) <= nr + 2));
 	EXPECT_EQ(resident(next, 2 * PAGE), 2 * PAGE);
