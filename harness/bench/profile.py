@@ -14,8 +14,7 @@ from ..common import LOGS, Failure, output
 LOCK_TAKERS = {
     "zone": {"free_pcppages_bulk", "free_one_page", "free_blocks", "deferred_order_slice_done"},
     "lruvec": {"folio_lruvec_lock_irqsave"},
-    "i_pages": {"filemap_remove_folio", "__shmem_truncate_batched", "erase_folios",
-                "remove_unused", "remove_locked"},
+    "i_pages": {"filemap_remove_folio", "truncate_range"},
 }
 IPI_HANDLERS = ("sysvec_call_function", "sysvec_call_function_single", "sysvec_reschedule_ipi")
 KERNEL_START = 1 << 63
