@@ -78,6 +78,10 @@ static void time_file_writes(size_t each, int passes)
 		for (size_t at = 0; at < size; at += each)
 			if (pwrite(fd, data, MIN(each, size - at), at) <= 0)
 				err(1, "writing a file");
+
+		/* After a quicker first pass, more of RCU's work would fall into the second. */
+		if (passes)
+			usleep(100000);
 	}
 	stop();
 

@@ -335,7 +335,7 @@ static unsigned int follow_range(struct fault_range *range)
 		}
 
 		if (range->flags & FOLL_TOUCH) {
-			keep_for_reading(vma, range->addr + i * PAGE_SIZE, ptes + i, page);
+			keep_for_reading(vma, range->addr + i * PAGE_SIZE, ptes + i, pte);
 			if (write && !pte_dirty(pte) && !folio_test_dirty(folio))
 				folio_mark_dirty(folio);
 			folio_mark_accessed(folio);

@@ -49,16 +49,14 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
-void keep_clean_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-		     struct folio *folio);
+__cold void keep_old_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep);
 
-/* GUP touches @page, which may have been filled ahead of a fault. The table is locked. */
+/* GUP touches the page of @pte, which may have been filled ahead of a fault. */
 static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-				    struct page *page)
+				    pte_t pte)
 {
-	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && !pte_dirty(ptep_get(ptep)) &&
-	    folio_test_swapbacked(page_folio(page)))
-		keep_clean_page(vma, addr, ptep, page_folio(page));
+	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && unlikely(!pte_young(pte)))
+		keep_old_page(vma, addr, ptep);
 }
 
 struct new_folios *fault_in_range(struct fault_range *range);

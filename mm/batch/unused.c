@@ -122,21 +122,29 @@ void watch_only(unsigned long name, const unsigned long *unwritten)
 	}
 }
 
+static bool may_be_unused(struct folio *folio)
+{
+	return !folio_test_large(folio) && folio_test_swapbacked(folio) &&
+	       !folio_test_swapcache(folio) && !folio_test_dirty(folio);
+}
+
 /*
  * MADV_POPULATE_READ promises an entry, and a userfaultfd protects no empty one, so an anonymous
  * page gets a mark that outlasts ageing. A clean page of shmem must stay easy to reclaim.
+ * The caller has locked the table.
  */
-void keep_clean_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-		     struct folio *folio)
+void keep_old_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep)
 {
-	if (folio_test_dirty(folio) || folio_test_swapcache(folio))
+	pte_t pte = ptep_get(ptep);
+	struct folio *folio = pte_dirty(pte) ? NULL : vm_normal_folio(vma, addr, pte);
+
+	if (!folio || !may_be_unused(folio))
 		return;
 
 	if (folio_test_anon(folio)) {
 		folio_set_dirty(folio);
-	} else if (!pte_young(ptep_get(ptep))) {
-		pte_t pte = ptep_modify_prot_start(vma, addr, ptep);
-
+	} else {
+		pte = ptep_modify_prot_start(vma, addr, ptep);
 		ptep_modify_prot_commit(vma, addr, ptep, pte, pte_mkyoung(pte));
 	}
 }
@@ -262,9 +270,7 @@ static bool take_back_folio(struct watched_run *run, struct folio *folio)
 	};
 
 	/* The address of the mapping may by now be that of another file. */
-	if (!may_be_of_run(run, folio) || folio_test_large(folio) ||
-	    !folio_test_swapbacked(folio) || folio_test_swapcache(folio) ||
-	    !folio_test_uptodate(folio) || folio_test_dirty(folio))
+	if (!may_be_of_run(run, folio) || !may_be_unused(folio) || !folio_test_uptodate(folio))
 		return false;
 
 	if (folio_test_anon(folio) && !folio_mapped(folio))
