@@ -85,15 +85,22 @@ def test_a_regression_needs_a_reason_that_covers_it(monkeypatch, case, mode, cha
     assert len(found) == bool(fault) and all(fault in text for text in found)
 
 
-@pytest.mark.parametrize("second, faulty", [(1000, False), (1100, True)])
-def test_a_closer_look_treats_every_kernel_alike(monkeypatch, second, faulty):
+@pytest.mark.parametrize("stock, off, faulty", [
+    ([1000], [1000], False),
+    ([1000], [1100], True),
+    # Stock was lucky once, and then the other was unlucky twice.
+    ([900, 1000, 1000, 1000], [1000] * 4, False),
+    ([1000] * 4, [1000, 1000, 1200, 1200], False),
+    ([900, 1000, 1100, 1200], [950, 1050, 1150, 1250], True),
+])
+def test_a_closer_look_treats_every_kernel_alike(monkeypatch, stock, off, faulty):
     asked = []
 
     def measure(group, mode):
         asked.append((mode, [case.operation for case in group.cases]))
-        high = 1100 if len(group.cases) == 2 else second
-        return {str(case): dict.fromkeys(regressions.COLUMNS, 1)
-                | {"instructions": high if (mode, case.operation) == (OFF, "exit") else 1000}
+        ours, theirs = ([1100], [1000]) if len(group.cases) == 2 else (off, stock)
+        return {str(case): [dict.fromkeys(regressions.COLUMNS, 1) | {"instructions": count} for
+                            count in (ours if (mode, case.operation) == (OFF, "exit") else theirs)]
                 for case in group.cases}
 
     monkeypatch.setattr(regressions, "measure", measure)
