@@ -62,7 +62,8 @@ def test_both_kernels_get_the_same_runs(monkeypatch, stock, patched, worse):
 ])
 def test_a_stressor_that_fails_is_run_on_stock(monkeypatch, on_patched, on_stock, message):
     def failed_on(stock, names, seed):
-        assert names == (on_patched if stock else stressors.NAMES)
+        others = [name for name in stressors.NAMES if name != "vm"]
+        assert names == (on_patched if stock else ["vm", *others])
         return on_stock if stock else on_patched
 
     monkeypatch.setattr(stressors, "failed_on", failed_on)
