@@ -58,6 +58,9 @@ REASONS = [
     Reason("Unbatched, a pin of 64 KiB varies from boot to boot, above and below stock: "
            "by 9% of its instructions and 12% of its atomics.",
            SWITCHED_OFF, "^pin.* 64 KiB", {INSTRUCTIONS: (0.09, 0), ATOMICS: (0.12, 0)}),
+    Reason("In some runs, on stock too, the benchmark takes a page fault of its own while it "
+           "grows a pool by one page: 10 atomics.",
+           MODES, "^grow-pool.* 2 MiB", {ATOMICS: (0, 10)}),
     Reason("Finding that a large range holds no work: up to 3,000 instructions and 10 atomics.",
            MODES, "-again", {INSTRUCTIONS: (0, 3000), ATOMICS: (0, 10)}),
 ]

@@ -166,9 +166,6 @@ static void resize_pool(size_t from, size_t to)
 	if (read_number(POOL))
 		errx(1, "this would empty the pool of huge pages that this machine has");
 	write_file(POOL, "%zu", from / PMD);
-
-	/* Printing the number must not be what faults in a page of this program. */
-	write_file("/dev/null", "%zu", to / PMD);
 	start();
 	write_file(POOL, "%zu", to / PMD);
 	stop();
