@@ -157,7 +157,7 @@ static void print_process(const struct outcome *outcome, const struct slack *sla
 	      (slack->pages * PAGE + PMD - 1) / PMD);
 	print_smaps(slack);
 	print_pagemap(slack);
-	print("contents", step_run(CALLER, &hash).result, 0);
+	print("contents", slack->cut_short ? 0 : step_run(CALLER, &hash).result, 0);
 }
 
 static void print_files(const struct slack *slack)
@@ -209,7 +209,7 @@ static void print_cgroup(const struct slack *slack)
 		print(stats[i].key, value_of(text, stats[i].key) / stats[i].unit,
 		      bound + stats[i].bound);
 	print("pgfault", slack->swept ? 0 : value_of(text, "pgfault"), bound);
-	print("node1", pages_on_node(1), bound);
+	print("node1", pages_on_node(1), bound + slack->odd_pages);
 	print("swap", read_number(GROUP "/memory.swap.current") / PAGE, bound);
 
 	bound += CHARGE_CACHES + KERNEL_PAGES;
