@@ -43,11 +43,16 @@ struct cached_run {
 	bool touch;
 };
 
-static __always_inline bool is_small_and_ready(struct folio *folio, unsigned long busy)
+static __always_inline bool is_ready(struct folio *folio, unsigned long unless)
 {
-	const unsigned long unwanted = BIT(PG_head) | BIT(PG_readahead) | __PG_HWPOISON | busy;
+	const unsigned long unwanted = BIT(PG_readahead) | __PG_HWPOISON | unless;
 
 	return (flags_of(folio) & (unwanted | BIT(PG_uptodate))) == BIT(PG_uptodate);
+}
+
+static __always_inline bool is_small_and_ready(struct folio *folio, unsigned long busy)
+{
+	return is_ready(folio, BIT(PG_head) | busy);
 }
 
 static __always_inline bool is_folio(void *entry)
@@ -320,6 +325,23 @@ unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigne
 	return run.index > last ? nr + map_ahead(vmf, &run) : nr;
 }
 
+/* Would one fault have mapped both the end of @run and the next empty entry of its window? */
+static bool shares_next_fault(struct cached_run *run, unsigned long end)
+{
+	unsigned int left = PHYS_PFN(min(ALIGN(run->addr, FAULT_AROUND_SIZE), end) - run->addr);
+
+	for (unsigned int i = 0; i < left; i++) {
+		struct folio *folio;
+
+		if (!pte_none(ptep_get(run->ptep + i)))
+			continue;
+
+		folio = xa_load(&run->vma->vm_file->f_mapping->i_pages, run->index + i);
+		return is_folio(folio) && is_ready(folio, BIT(PG_locked));
+	}
+	return false;
+}
+
 /**
  * map_cached_range - map a leading part of a range as read faults would
  * @range: It is of a file whose pages are mapped by filemap_map_pages(). If it wants
@@ -361,7 +383,8 @@ unsigned int map_cached_range(struct fault_range *range)
 	if (nr) {
 		add_mm_counter(vma->vm_mm, mm_counter_file(pfn_folio(pte_pfn(ptep_get(ptes)))), nr);
 		count_faults(vma->vm_mm, DIV_ROUND_UP(run.addr, FAULT_AROUND_SIZE) -
-					 range->addr / FAULT_AROUND_SIZE);
+					 range->addr / FAULT_AROUND_SIZE -
+					 shares_next_fault(&run, end));
 	}
 
 	pte_unmap_unlock(ptes, ptl);

@@ -204,8 +204,15 @@ TEST_F_TIMEOUT(cache, beside_reclaimed_pages, TIMEOUT)
 /* Reads here and there, and populates a range that ends within a window. Returns the entries. */
 static uint64_t *map_some(FIXTURE_DATA(cache) * self, bool batched, long *faults, long *mapped)
 {
+	char *cut = self->mem + PMD + 64 * PAGE;
+
 	write_long(batched, BATCH_PAGES);
 	must(!madvise(self->mem, self->size, MADV_DONTNEED), "MADV_DONTNEED");
+
+	/* Entries that are there cut this window in two, but one fault maps both parts. */
+	__atomic_load_n(cut, __ATOMIC_RELAXED);
+	must(!madvise(cut, 5 * PAGE, MADV_DONTNEED) &&
+	     !madvise(cut + 7 * PAGE, 9 * PAGE, MADV_DONTNEED), "MADV_DONTNEED");
 	settle();
 
 	*mapped = -vmstat("nr_mapped");
