@@ -8,6 +8,7 @@
  * error, as the caller's loop goes on from there. A page fault can use it too, for
  * the entries that are likely to be written next.
  */
+#include <linux/fault_ahead.h>
 #include <linux/mm.h>
 #include <linux/oom.h>
 #include <linux/pagemap.h>
@@ -335,10 +336,10 @@ static unsigned int follow_range(struct fault_range *range)
 		}
 
 		if (range->flags & FOLL_TOUCH) {
-			keep_for_reading(vma, range->addr + i * PAGE_SIZE, ptes + i, pte);
 			if (write && !pte_dirty(pte) && !folio_test_dirty(folio))
 				folio_mark_dirty(folio);
 			folio_mark_accessed(folio);
+			keep_for_reading(vma, range->addr + i * PAGE_SIZE, ptes + i, folio, pte);
 		}
 	}
 

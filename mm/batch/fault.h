@@ -49,16 +49,6 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
-__cold void keep_old_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep);
-
-/* GUP touches the page of @pte, which may have been filled ahead of a fault. */
-static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-				    pte_t pte)
-{
-	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && unlikely(!pte_young(pte)))
-		keep_old_page(vma, addr, ptep);
-}
-
 struct new_folios *fault_in_range(struct fault_range *range);
 
 /* Its steps, for a caller that has other contents for the folios. */

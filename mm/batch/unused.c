@@ -53,6 +53,8 @@ struct watch_list {
 
 static DEFINE_PER_CPU(struct watch_list, watch_lists);
 
+bool has_filled_ahead __read_mostly;
+
 /* Whoever runs out of memory waits for the runs that another is taking back. */
 static DEFINE_MUTEX(take_back_lock);
 static unsigned long nr_taken_back;
@@ -70,6 +72,10 @@ static void take_back_later(void)
 struct watched_run *watched_run_alloc(unsigned int nr)
 {
 	struct watched_run *run;
+
+	/* Whoever sees one of the run's entries sees this too. */
+	if (unlikely(!READ_ONCE(has_filled_ahead)))
+		WRITE_ONCE(has_filled_ahead, true);
 
 	return kmalloc_flex(*run, pfns, nr, GFP_NOWAIT);
 }
@@ -131,14 +137,13 @@ static bool may_be_unused(struct folio *folio)
 /*
  * MADV_POPULATE_READ promises an entry, and a userfaultfd protects no empty one, so an anonymous
  * page gets a mark that outlasts ageing. A clean page of shmem must stay easy to reclaim.
- * The caller has locked the table.
  */
-void keep_old_page(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep)
+void __keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
+			struct folio *folio)
 {
-	pte_t pte = ptep_get(ptep);
-	struct folio *folio = pte_dirty(pte) ? NULL : vm_normal_folio(vma, addr, pte);
+	pte_t pte;
 
-	if (!folio || !may_be_unused(folio))
+	if (!may_be_unused(folio))
 		return;
 
 	if (folio_test_anon(folio)) {

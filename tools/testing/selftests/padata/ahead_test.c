@@ -384,6 +384,20 @@ TEST_F_TIMEOUT(writes, through_gup_get_only_their_page, TIMEOUT)
 	}
 }
 
+TEST_F_TIMEOUT(writes, leave_populated_pages_even_after_ageing, TIMEOUT)
+{
+	long nr = sweep_until_ahead(self->mem, 0, 4);
+	char *next = self->mem + nr * PAGE;
+
+	/* The CPU has read the first, and not the second. */
+	EXPECT_TRUE(is_zero(next, PAGE));
+	ASSERT_EQ(madvise(next, 2 * PAGE, MADV_POPULATE_READ), 0);
+	ASSERT_EQ(write_text("/proc/self/clear_refs", "1", 1), 1);
+
+	EXPECT_TRUE(eventually(pages_in(self->mem) <= nr + 2));
+	EXPECT_EQ(resident(next, 2 * PAGE), 2 * PAGE);
+}
+
 TEST_F_TIMEOUT(writes, leave_faults_for_a_userfaultfd, TIMEOUT)
 {
 	char *view = map_unadvised(), *alias = map_unadvised();
