@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 
@@ -105,8 +106,9 @@ static long put_data(const struct step *step, int fd,
 	size_t skipped = step->arg ? step->dice % (DATA_SIZE / 8) * 8 : 0, done = 0;
 
 	while (done < len_of(step)) {
-		long result = put(fd, step->first * PAGE + done, DATA + skipped,
-				  MIN(len_of(step) - done, DATA_SIZE));
+		size_t at = done % DATA_SIZE;
+		long result = put(fd, step->first * PAGE + done, DATA + skipped + at,
+				  MIN(len_of(step) - done, DATA_SIZE - at));
 
 		if (result < 0)
 			return result == -EFAULT && step->arg ? (long)done : result;
@@ -255,6 +257,16 @@ long hash_contents(const struct step *step)
 	}
 
 	return hash % INT32_MAX;
+}
+
+long count_wrong_copies(const struct step *step)
+{
+	long nr = 0;
+
+	for (size_t at = 0; at < len_of(step); at += PAGE)
+		nr += scene.readable[step->first + at / PAGE] &&
+		      memcmp(start_of(step) + at, DATA + at % DATA_SIZE, PAGE);
+	return nr;
 }
 
 static pid_t child;

@@ -79,4 +79,7 @@ long call_sweep(const struct step *step);
 /* A hash of the pages that are scene.readable. Those that hold only zeroes add nothing. */
 long hash_contents(const struct step *step);
 
+/* Of those pages, how many lack what a copy to this range would have put there. */
+long count_wrong_copies(const struct step *step);
+
 #endif

@@ -65,12 +65,13 @@ const char *exact_stats(const char *name)
 long pages_on_node(int node)
 {
 	const char *text = read_text(GROUP "/memory.numa_stat");
-	long anon[2], file[2];
+	const char *shared = strstr(text, "\nshmem ");
+	long anon[2], shmem[2];
 
-	if (sscanf(text, "anon N0=%ld N1=%ld file N0=%ld N1=%ld", anon, anon + 1, file,
-		   file + 1) != 4)
+	if (sscanf(text, "anon N0=%ld N1=%ld", anon, anon + 1) != 2 || !shared ||
+	    sscanf(shared, " shmem N0=%ld N1=%ld", shmem, shmem + 1) != 2)
 		errx(1, "cannot read memory.numa_stat");
-	return (anon[node] + file[node]) / PAGE;
+	return (anon[node] + shmem[node]) / PAGE;
 }
 
 /* Moving no pages still empties every CPU's LRU batches. */
@@ -157,7 +158,7 @@ static void print_process(const struct outcome *outcome, const struct slack *sla
 	      (slack->pages * PAGE + PMD - 1) / PMD);
 	print_smaps(slack);
 	print_pagemap(slack);
-	print("contents", slack->cut_short ? 0 : step_run(CALLER, &hash).result, 0);
+	print("contents", step_run(CALLER, slack->contents.fn ? &slack->contents : &hash).result, 0);
 }
 
 static void print_files(const struct slack *slack)
@@ -209,7 +210,7 @@ static void print_cgroup(const struct slack *slack)
 		print(stats[i].key, value_of(text, stats[i].key) / stats[i].unit,
 		      bound + stats[i].bound);
 	print("pgfault", slack->swept ? 0 : value_of(text, "pgfault"), bound);
-	print("node1", pages_on_node(1), bound + slack->odd_pages);
+	print("node1", pages_on_node(1), bound);
 	print("swap", read_number(GROUP "/memory.swap.current") / PAGE, bound);
 
 	bound += CHARGE_CACHES + KERNEL_PAGES;

@@ -20,16 +20,14 @@
  * @events: In the counts of memory.events that say how often it did.
  * @forked: The subject has forked, so either process may have the copy of a page of the program.
  * @swept: It has written pages in order, so the number of its faults says nothing.
- * @cut_short: A copy has stopped at a limit that is not exact, so it may have left more or less.
- * @odd_pages: In the pages on a node. The page cache interleaves from where the task last was.
+ * @contents: Takes the place of their hash after a copy that may have left more or less.
  */
 struct slack {
 	long pages;
 	long events;
 	bool forked;
 	bool swept;
-	bool cut_short;
-	long odd_pages;
+	struct step contents;
 };
 
 void figures_init(void);

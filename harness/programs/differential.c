@@ -108,8 +108,6 @@ static void run_walk(const struct limit *limit, int trial)
 		       huge ? " with THP" : "");
 		outcome = run_near(limit, room, call, kind, first, nr);
 		slack.forked |= call->traits & FORKS;
-		slack.odd_pages += !strcmp(limit->name, "interleave") &&
-				   !strcmp(call->name, "cached");
 		print_figures(&outcome, &slack);
 	}
 
@@ -131,7 +129,8 @@ static void run_press(const struct limit *limit)
 	begin_trial(limit, PRESS_PAGES, huge, kind);
 	printf("step %s press in %s%s,", limit->name, kind->name, huge ? " with THP" : "");
 	outcome = run_near(limit, nr - excess, call, kind, first, nr);
-	slack.cut_short = slack.pages && call->traits & COPIES;
+	if (slack.pages && call->traits & COPIES)
+		slack.contents = (struct step) { count_wrong_copies, .first = first, .nr = nr };
 	print_figures(&outcome, &slack);
 	printf("met %s %d\n", limit->name, limit->met(&outcome, nr));
 	scene_end();
