@@ -13,6 +13,8 @@ INHERITED = re.compile("data-race in (" + "|".join([
     "(__)?lruvec_stat_mod_folio / shmem_get_folio_gfp",
     # Any wake-up: the scheduler asks if its timer runs, and a sequence count makes it ask again.
     "__hrtimer_run_queues / hrtimer_active$",
+    # Any two tasks that map a large folio: one reads the word in which the other waits for a bit.
+    "__folio_large_mapcount_sanity_checks / ",
     # With PREEMPT_RT, any contended spinlock: its owner is cleared with a plain store.
     "rt_mutex_slowunlock / rt",
 ]) + ")")
