@@ -30,9 +30,6 @@ FOR_FILES = "USERFAULTFD BATCHED_FILL BATCHED_MAP BATCHED_EVICT "
 EVERYTHING = ("64BIT NUMA " + FEATURES + USUAL + WITH_USUAL + DEVICES + WITH_DEVICES + ON_X86_64
               + FOR_FILES)
 
-# It has an array of 1 KiB, whatever the number of CPUs. With a mask of them it would have 2.
-KNOWN_FRAME = re.compile(r"mm/batch/unpin\.c:.*frame size of 1\d{3} bytes.*")
-
 
 @dataclass(frozen=True)
 class Build:
@@ -40,6 +37,8 @@ class Build:
 
     options: str
     make: tuple[str, ...] = ()
+    # A pattern for a warning that is expected.
+    excused: str = ""
 
 
 def all_but(options: str) -> Build:
@@ -64,7 +63,9 @@ BUILDS = {
                            "BATCHED_SHMEM_TRUNCATE BATCHED_UNPIN PARALLEL_POPULATE "
                            "PARALLEL_FALLOCATE PARALLEL_FORK BATCHED_FAULT_AHEAD BATCHED_MAP "
                            "BATCHED_EVICT"),
-    "most-cpus": Build(EVERYTHING + "DEBUG_KERNEL MAXSMP", ("KCFLAGS=-Wframe-larger-than=1024",)),
+    # unpin.c has an array of 1 KiB, whatever the number of CPUs. A mask of them would make it 2.
+    "most-cpus": Build(EVERYTHING + "DEBUG_KERNEL MAXSMP", ("KCFLAGS=-Wframe-larger-than=1024",),
+                       excused=r"mm/batch/unpin\.c:.*frame size of 1\d{3} bytes.*"),
     "modules": Build(EVERYTHING + "MODULES NET INET IO_URING VHOST_MENU " + " ".join(
         f"{name}=m" for name in DRIVERS.split())),
     "clang": Build(EVERYTHING, ("LLVM=-19", "CC=ccache clang-19")),
@@ -92,7 +93,7 @@ def link(name: str) -> None:
     built = [path for path in lint.touched_objects() if (out / path).exists()]
     log += kernel.make("Compiling what the series touches with W=1", src, out.name, *build.make,
                        "W=1", *built, label="warnings")
-    lint.refuse_our_warnings(KNOWN_FRAME.sub("", log))
+    lint.refuse_our_warnings(re.sub(build.excused, "", log))
 
 
 def revisions(*paths: str) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """One job of each kind on 128 CPUs and 8 nodes, for what a few CPUs would hide."""
 
 import re
-from dataclasses import dataclass, field
 from itertools import combinations
 
 from . import guest, kernel, programs
 from .common import step
 from .guest import Node
+from .job_trace import jobs_in
 
 # x86 numbers the nodes that have CPUs first.
 NODES = (*[Node(19, 768)] * 6, Node(14, 0), Node(0, 768))
@@ -46,36 +46,6 @@ JOB = guest.DISK + guest.LOWEST_FLOORS + """
 """
 KINDS = {"deferred_init", "page_ext", "populate", "unmap", "exit", "fork", "truncate", "pin",
          "unpin", "copy", "release", "hugetlb_pool", "fallocate"}
-
-
-@dataclass
-class Job:
-    kind: str
-    threads: int = 0
-    result: str = ""
-    # The nodes that its chunks were meant for.
-    homes: set[int] = field(default_factory=set)
-    # For each chunk of a helper, the node of the work and that of the CPU.
-    places: list[tuple[int, int]] = field(default_factory=list)
-
-
-def jobs_in(trace: str) -> list[Job]:
-    running: dict[str, Job] = {}
-    done = []
-    for task, event, rest in re.findall(r"^ *(\S+) .* padata_(\w+): (.*)", trace, re.M):
-        fields = dict(re.findall(r"(\w+)=(\S+)", rest))
-        if event == "job_start":
-            running[task] = running[fields["job"]] = Job(fields["kind"])
-        elif event == "job_end":
-            running[task].threads, running[task].result = int(fields["threads"]), fields["result"]
-            done.append(running[task])
-        # Early in the boot, the trace cannot hash a job's address.
-        elif "ptrval" not in rest:
-            job, home = running[fields["job"]], int(fields["node"])
-            job.homes.add(home)
-            if task.startswith("kworker"):
-                job.places.append((home, int(fields["cpu_node"])))
-    return done
 
 
 def main() -> None:

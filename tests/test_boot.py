@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import arch, bases, guest, wide_check
+from harness import arch, bases, guest, job_trace
 from harness.guest import Node
 
 # With 64 KiB pages, a small node is done before a helper's CPU has had its turn. KASAN's
@@ -128,7 +128,7 @@ def steps(steady_machine):
             cmdline=f"{large_pages} cma={CMA} trace_event=padata_job_start,padata_job_end "
                     f"{options}"))
         threads = {}
-        for job in wide_check.jobs_in(result.output):
+        for job in job_trace.jobs_in(result.output):
             threads[job.kind] = max(threads.get(job.kind, 0), job.threads)
         return threads, result.console
     return run

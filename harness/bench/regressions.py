@@ -146,10 +146,6 @@ def ranked(runs: Sequence[Counts], rank: float = 0) -> Counts:
             for column in COLUMNS}
 
 
-def counts(windows: Sequence[profile.Profile]) -> Counts:
-    return ranked([*map(counts_of, windows)])
-
-
 def measure(group: Group, mode: str) -> dict[str, list[Counts]]:
     step(f"Counting {group.title}: {mode}")
     group = replace(group, cases=[replace(case, setup=case.setup + SETTLE)
@@ -225,11 +221,11 @@ def boot_counts(mode: str) -> dict[str, Counts]:
     machines = {"gigantic pages": slope.Machine(huge_mib=1024, cmdline=cmdline),
                 "CMA": slope.Machine(cmdline=f"hugetlb_cma=8G {cmdline}")}
     return {
-        f"deferred init, {deferred_init.GIB} GiB": counts([
-            deferred_init.count(built, cmdline=cmdline)]),
-        **{f"boot with {name}, 20 GiB": counts([slope.whole(built, machine, 20)])
+        f"deferred init, {deferred_init.GIB} GiB": counts_of(
+            deferred_init.count(built, cmdline=cmdline)),
+        **{f"boot with {name}, 20 GiB": counts_of(slope.whole(built, machine, 20))
            for name, machine in machines.items()},
-        "onlining, 128 MiB": counts(slope.online(built, 1, cmdline)),
+        "onlining, 128 MiB": ranked([*map(counts_of, slope.online(built, 1, cmdline))]),
     }
 
 

@@ -305,14 +305,19 @@ long padata_stat(const char *name)
 	return read_long(path);
 }
 
+static long left_to_caller(void)
+{
+	return padata_stat("serial_busy") + padata_stat("serial_cap");
+}
+
 long crowded_out(void)
 {
-	return is_steady() ? 0 : padata_stat("serial_busy") + padata_stat("serial_cap");
+	return is_steady() ? 0 : left_to_caller();
 }
 
 long jobs_wanting_help(void)
 {
-	return padata_stat("parallel") + padata_stat("serial_busy") + padata_stat("serial_cap");
+	return padata_stat("parallel") + left_to_caller();
 }
 
 long jobs_of(const char *kind)
