@@ -325,21 +325,24 @@ unsigned int __map_following(struct vm_fault *vmf, struct xa_state *xas, unsigne
 	return run.index > last ? nr + map_ahead(vmf, &run) : nr;
 }
 
-/* Would one fault have mapped both the end of @run and the next empty entry of its window? */
-static bool shares_next_fault(struct cached_run *run, unsigned long end)
+/* Where those of the first @nr entries of @range end that share no window with the others. */
+static unsigned long whole_windows_end(struct fault_range *range, unsigned int nr)
 {
-	unsigned int left = PHYS_PFN(min(ALIGN(run->addr, FAULT_AROUND_SIZE), end) - run->addr);
+	unsigned long end = range->addr + nr * PAGE_SIZE;
 
-	for (unsigned int i = 0; i < left; i++) {
-		struct folio *folio;
+	return end == range->vma->vm_end ? end : round_down(end, FAULT_AROUND_SIZE);
+}
 
-		if (!pte_none(ptep_get(run->ptep + i)))
-			continue;
+/* Has @run stopped within a window, at a folio that the same fault would have mapped? */
+static bool shares_next_fault(struct cached_run *run)
+{
+	struct folio *next;
 
-		folio = xa_load(&run->vma->vm_file->f_mapping->i_pages, run->index + i);
-		return is_folio(folio) && is_ready(folio, BIT(PG_locked));
-	}
-	return false;
+	if (IS_ALIGNED(run->addr, FAULT_AROUND_SIZE) || run->addr == run->vma->vm_end)
+		return false;
+
+	next = xa_load(&run->vma->vm_file->f_mapping->i_pages, run->index);
+	return is_folio(next) && is_ready(next, BIT(PG_locked));
 }
 
 /**
@@ -356,16 +359,15 @@ unsigned int map_cached_range(struct fault_range *range)
 		.vma = vma, .addr = range->addr, .index = linear_page_index(vma, range->addr),
 		.touch = range->flags & FOLL_TOUCH && !range->pages,
 	};
-	unsigned long end = range->addr + range->nr * PAGE_SIZE;
 	spinlock_t *ptl;	/* That of the table. */
 	struct folio *first;
+	unsigned long end;
 	unsigned int nr;
 	pte_t *ptes;
 
 	/* A fault in the last window would map pages beyond the range too. */
-	if (end != vma->vm_end)
-		end = round_down(end, FAULT_AROUND_SIZE);
-	if (end <= run.addr || !may_fault_in(range) || counts_hits(vma))
+	if (whole_windows_end(range, range->nr) <= run.addr || !may_fault_in(range) ||
+	    counts_hits(vma))
 		return 0;
 
 	guard(rcu)();
@@ -378,13 +380,14 @@ unsigned int map_cached_range(struct fault_range *range)
 	if (!ptes)
 		return 0;
 
+	/* A fault also maps what lies beyond an entry that is there, such as a guard. */
+	end = whole_windows_end(range, count_empty(ptes, range->nr));
 	run.ptep = ptes;
-	nr = map_up_to(&run, end);
+	nr = end > run.addr ? map_up_to(&run, end) : 0;
 	if (nr) {
 		add_mm_counter(vma->vm_mm, mm_counter_file(pfn_folio(pte_pfn(ptep_get(ptes)))), nr);
 		count_faults(vma->vm_mm, DIV_ROUND_UP(run.addr, FAULT_AROUND_SIZE) -
-					 range->addr / FAULT_AROUND_SIZE -
-					 shares_next_fault(&run, end));
+					 range->addr / FAULT_AROUND_SIZE - shares_next_fault(&run));
 	}
 
 	pte_unmap_unlock(ptes, ptl);
