@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "diff_calls.h"
@@ -266,6 +267,22 @@ long count_wrong_copies(const struct step *step)
 	for (size_t at = 0; at < len_of(step); at += PAGE)
 		nr += scene.readable[step->first + at / PAGE] &&
 		      memcmp(start_of(step) + at, DATA + at % DATA_SIZE, PAGE);
+	return nr;
+}
+
+long count_wrong_writes(const struct step *step)
+{
+	int fd = scene.files[step->file];
+	static char page[PAGE];
+	struct stat stat;
+	long nr = 0;
+
+	if (fstat(fd, &stat))
+		err(1, "fstat");
+
+	for (size_t at = 0; at < stat.st_blocks * 512UL; at += PAGE)
+		nr += pread(fd, page, PAGE, step->first * PAGE + at) != PAGE ||
+		      memcmp(page, DATA + at % DATA_SIZE, PAGE);
 	return nr;
 }
 

@@ -79,7 +79,8 @@ long call_sweep(const struct step *step);
 /* A hash of the pages that are scene.readable. Those that hold only zeroes add nothing. */
 long hash_contents(const struct step *step);
 
-/* Of those pages, how many lack what a copy to this range would have put there. */
+/* How many pages lack their data, of those that a copy to a range or to a new file has left. */
 long count_wrong_copies(const struct step *step);
+long count_wrong_writes(const struct step *step);
 
 #endif

@@ -130,7 +130,10 @@ static void run_press(const struct limit *limit)
 	printf("step %s press in %s%s,", limit->name, kind->name, huge ? " with THP" : "");
 	outcome = run_near(limit, nr - excess, call, kind, first, nr);
 	if (slack.pages && call->traits & COPIES)
-		slack.contents = (struct step) { count_wrong_copies, .first = first, .nr = nr };
+		slack.contents = (struct step) {
+			call->traits & ON_FILE ? count_wrong_writes : count_wrong_copies,
+			.file = kind->file, .first = first, .nr = nr,
+		};
 	print_figures(&outcome, &slack);
 	printf("met %s %d\n", limit->name, limit->met(&outcome, nr));
 	scene_end();
