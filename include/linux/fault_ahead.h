@@ -10,46 +10,10 @@
 
 #ifdef CONFIG_BATCHED_FAULT_AHEAD
 unsigned long take_back_unused_pages(void);
-void __keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-			struct folio *folio);
-
-/* The first run sets it, and no sysctl clears it, as there may still be unused pages then. */
-extern bool has_filled_ahead;
-
-static inline bool is_unwritten(struct folio *folio, pte_t pte)
-{
-	return unlikely(!pte_dirty(pte)) && folio_test_swapbacked(folio) &&
-	       !folio_test_dirty(folio);
-}
-
-/* GUP-fast has found @pte writable. Not everybody marks as dirty what they pin and write to. */
-static inline void keep_for_writing(struct folio *folio, pte_t pte)
-{
-	if (is_unwritten(folio, pte) && data_race(has_filled_ahead))
-		folio_set_dirty(folio);
-}
-
-/* GUP touches the page of @pte. The caller has locked the table. */
-static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-				    struct folio *folio, pte_t pte)
-{
-	if (data_race(has_filled_ahead) && is_unwritten(folio, pte) &&
-	    (!pte_young(pte) || folio_test_anon(folio)))
-		__keep_for_reading(vma, addr, ptep, folio);
-}
 #else
 static inline unsigned long take_back_unused_pages(void)
 {
 	return 0;
-}
-
-static inline void keep_for_writing(struct folio *folio, pte_t pte)
-{
-}
-
-static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
-				    struct folio *folio, pte_t pte)
-{
 }
 #endif
 

@@ -8,7 +8,6 @@
  * error, as the caller's loop goes on from there. A page fault can use it too, for
  * the entries that are likely to be written next.
  */
-#include <linux/fault_ahead.h>
 #include <linux/mm.h>
 #include <linux/oom.h>
 #include <linux/pagemap.h>

@@ -49,6 +49,39 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
+/* Set once pages are filled ahead of a fault. No sysctl clears it, as some may be unused yet. */
+extern bool has_filled_ahead;
+
+static inline bool may_have_filled_ahead(void)
+{
+	return IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && data_race(has_filled_ahead);
+}
+
+static inline bool is_unwritten(struct folio *folio, pte_t pte)
+{
+	return unlikely(!pte_dirty(pte)) && folio_test_swapbacked(folio) &&
+	       !folio_test_dirty(folio);
+}
+
+/* GUP-fast has found @pte writable. Not everybody marks as dirty what they pin and write to. */
+static inline void keep_for_writing(struct folio *folio, pte_t pte)
+{
+	if (is_unwritten(folio, pte) && may_have_filled_ahead())
+		folio_set_dirty(folio);
+}
+
+void __keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
+			struct folio *folio);
+
+/* GUP touches the page of @pte. The caller has locked the table. */
+static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
+				    struct folio *folio, pte_t pte)
+{
+	if (may_have_filled_ahead() && is_unwritten(folio, pte) &&
+	    (!pte_young(pte) || folio_test_anon(folio)))
+		__keep_for_reading(vma, addr, ptep, folio);
+}
+
 struct new_folios *fault_in_range(struct fault_range *range);
 
 /* Its steps, for a caller that has other contents for the folios. */
