@@ -49,14 +49,6 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
-/* Set once pages are filled ahead of a fault. No sysctl clears it, as some may be unused yet. */
-extern bool has_filled_ahead;
-
-static inline bool may_have_filled_ahead(void)
-{
-	return IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && data_race(has_filled_ahead);
-}
-
 static inline bool is_unwritten(struct folio *folio, pte_t pte)
 {
 	return unlikely(!pte_dirty(pte)) && folio_test_swapbacked(folio) &&
@@ -66,9 +58,12 @@ static inline bool is_unwritten(struct folio *folio, pte_t pte)
 /* GUP-fast has found @pte writable. Not everybody marks as dirty what they pin and write to. */
 static inline void keep_for_writing(struct folio *folio, pte_t pte)
 {
-	if (is_unwritten(folio, pte) && may_have_filled_ahead())
+	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && is_unwritten(folio, pte))
 		folio_set_dirty(folio);
 }
+
+/* Set once pages are filled ahead of a fault. No sysctl clears it, as some may be unused yet. */
+extern bool has_filled_ahead;
 
 void __keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
 			struct folio *folio);
@@ -77,8 +72,8 @@ void __keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *p
 static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
 				    struct folio *folio, pte_t pte)
 {
-	if (may_have_filled_ahead() && is_unwritten(folio, pte) &&
-	    (!pte_young(pte) || folio_test_anon(folio)))
+	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && data_race(has_filled_ahead) &&
+	    is_unwritten(folio, pte) && (!pte_young(pte) || folio_test_anon(folio)))
 		__keep_for_reading(vma, addr, ptep, folio);
 }
 
