@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import download
-from .common import BUILD, output, step
+from .common import SHARED, output, step
 
 # For jobs.
 MOUNT = """
@@ -29,7 +29,7 @@ def snapshot_of(path: Path) -> tuple[str, str]:
 def image(kind: str, *packages: str, prepare: Callable[[Path], object] | None = None) -> Path:
     """No package's scripts are run, so this needs no root. prepare can do their part."""
     name = f"{kind}-{zlib.crc32(repr(sorted(packages)).encode()):08x}"
-    path = BUILD / "workloads" / name
+    path = SHARED / "workloads" / name
     if not path.exists():
         files = download.with_dependencies(name, "bash", "busybox-static", *packages)
         draft = path.with_suffix(".new")
