@@ -297,6 +297,12 @@ static bool was_refused(const struct outcome *outcome, long nr)
 	return outcome->result < 0 || pages_on_node(0) + pages_on_node(1) < nr;
 }
 
+/* Only a copy returns a length. Linux 6.18 lets UFFDIO_COPY take the place of a guard. */
+static bool met_guard(const struct outcome *outcome, long nr)
+{
+	return was_refused(outcome, nr) || outcome->result == nr * (long)PAGE;
+}
+
 static bool went_to_node_1(const struct outcome *outcome, long nr)
 {
 	return pages_on_node(1) >= nr;
@@ -325,7 +331,7 @@ const struct limit limits[] = {
 	{ "tmpfs-quota",	1, QUOTA, set_quota, NULL, was_refused },
 	{ "memlock",		1, LOCKS, set_memlock, NULL, was_refused },
 	{ "overcommit",		1, IN_FILE, set_commit_limit, NULL, was_refused, COMMIT_SLACK },
-	{ "guard-page",		1, MAPPED | PARALLEL, set_guard_page, NULL, was_refused },
+	{ "guard-page",		1, MAPPED | PARALLEL, set_guard_page, NULL, met_guard },
 	{ "end-of-file",	1, MAPPED | IN_FILE, set_end_of_files, NULL, was_refused },
 	{ "memlock-and-end",	0, MAPPED | IN_FILE | LOCKS, set_memlock_and_end, NULL,
 				was_refused },
