@@ -388,9 +388,9 @@ static const struct call calls[] = {
 	{ "UFFDIO_COPY",	4, call_uffd_copy, false, TAKES | MAPPED | COPIES | PEEKS },
 	{ "UFFDIO_COPY-short",	1, call_uffd_copy, true, PEEKS },
 	{ "cached",		3, call_cached },
-	{ "pin-io_uring",	2, call_pin, IO_URING, TAKES | MAPPED | LOCKS },
-	{ "pin-fast",		1, call_pin, GUP_FAST, TAKES | MAPPED },
-	{ "pin-locked",		1, call_pin, GUP_LOCKED, TAKES | MAPPED },
+	{ "pin-io_uring",	2, call_pin, IO_URING, TAKES | MAPPED | PINS | LOCKS },
+	{ "pin-fast",		1, call_pin, GUP_FAST, TAKES | MAPPED | PINS },
+	{ "pin-locked",		1, call_pin, GUP_LOCKED, TAKES | MAPPED | PINS },
 	{ "unpin",		1, call_unpin, 0, WHOLE },
 };
 

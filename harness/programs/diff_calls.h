@@ -31,17 +31,19 @@ enum {
 	PEEKS		= 1 << 8,
 	/* Its pages come with data, and it has helpers only at times. */
 	COPIES		= 1 << 9,
-	CALL_TRAITS	= (1 << 10) - 1,
+	/* Reclaim cannot free them. */
+	PINS		= 1 << 10,
+	CALL_TRAITS	= (1 << 11) - 1,
 
 	/* Its pages are those of a file, and are committed one by one as they are taken. */
-	IN_FILE		= 1 << 10,
+	IN_FILE		= 1 << 11,
 	/* The file is on the tmpfs with a size, or on the one with quotas. */
-	SIZED		= 1 << 11,
-	QUOTA		= 1 << 12,
+	SIZED		= 1 << 12,
+	QUOTA		= 1 << 13,
 	/* It has no inode, or one whose number is the same in every boot. Interleaving uses it. */
-	NUMBERED	= 1 << 13,
+	NUMBERED	= 1 << 14,
 	/* Helpers may take it. */
-	PARALLEL	= 1 << 14,
+	PARALLEL	= 1 << 15,
 };
 
 struct call {

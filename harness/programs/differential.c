@@ -129,6 +129,10 @@ static void run_press(const struct limit *limit)
 	begin_trial(limit, PRESS_PAGES, huge, kind);
 	printf("step %s press in %s%s,", limit->name, kind->name, huge ? " with THP" : "");
 	outcome = run_near(limit, nr - excess, call, kind, first, nr);
+
+	/* After it has scanned pinned pages in vain, MGLRU at times frees all the spare ones. */
+	if (slack.events && limit->prepare && call->traits & PINS)
+		slack = (struct slack) { SPARE_PAGES / 2, SPARE_PAGES / 32 };
 	if (slack.pages && call->traits & COPIES)
 		slack.contents = (struct step) {
 			call->traits & ON_FILE ? count_wrong_writes : count_wrong_copies,
