@@ -39,6 +39,10 @@ echo threaded | tee $cgroups/vm/*/cgroup.type >/dev/null
 echo '+cpu +cpuset' >$cgroups/vm/cgroup.subtree_control
 echo 0 >$cgroups/vm/emulator/cpuset.cpus
 
+# The first and the last quota patch the scheduler's text, and QEMU can be left running the int3.
+mkdir $cgroups/empty
+! $QUOTAS || echo 200000 >$cgroups/empty/cpu.max
+
 # Only allocations that may not sleep fail, which is what the series makes.
 for kind in failslab fail_page_alloc; do
 	echo 0 >$debug/$kind/verbose
