@@ -695,7 +695,7 @@ def test_one_round_with_an_old_baseline(guests):
 def test_a_crashed_guest_is_not_booted_again(guests, tmp_path, crash, blames_qemu):
     done = guests({"1": [[(1, crash), (1, " Code: 90 0f <1f> 44"), *BOOTS[5:12]], BOOTS[5:12]]})
     assert done.returncode and (tmp_path / "booted").read_text() == "1\n"
-    assert ("QEMU before 8.1" in done.stderr) == blames_qemu
+    assert ("as QEMU can make" in done.stderr) == blames_qemu
     assert crash in (tmp_path / done.stderr.split("its log is ")[1].strip()).read_text()
 
 

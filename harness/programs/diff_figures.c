@@ -158,7 +158,10 @@ static void print_process(const struct outcome *outcome, const struct slack *sla
 	      (slack->pages * PAGE + PMD - 1) / PMD);
 	print_smaps(slack);
 	print_pagemap(slack);
-	print("contents", step_run(CALLER, slack->contents.fn ? &slack->contents : &hash).result, 0);
+	if (!slack->contents.fn)
+		print("contents", step_run(CALLER, &hash).result, 0);
+	else if (step_run(CALLER, &slack->contents).result)
+		errx(1, "a copy has left pages that lack their data");
 }
 
 static void print_files(const struct slack *slack)

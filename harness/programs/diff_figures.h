@@ -20,7 +20,7 @@
  * @events: In the counts of memory.events that say how often it did.
  * @forked: The subject has forked, so either process may have the copy of a page of the program.
  * @swept: It has written pages in order, so the number of its faults says nothing.
- * @contents: Takes the place of their hash after a copy that may have left more or less.
+ * @contents: Counts the wrong pages after a copy that may have left more or less.
  */
 struct slack {
 	long pages;
