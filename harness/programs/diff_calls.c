@@ -384,7 +384,7 @@ static const struct call calls[] = {
 				   ON_FILE },
 	{ "truncate",		2, call_truncate, 0, ON_FILE },
 	{ "pwrite",		3, call_pwrite, false, TAKES | ON_FILE | COPIES },
-	{ "pwrite-short",	1, call_pwrite, true, ON_FILE },
+	{ "pwrite-short",	1, call_pwrite, true, ON_FILE | COPIES },
 	{ "UFFDIO_COPY",	4, call_uffd_copy, false, TAKES | MAPPED | COPIES | PEEKS },
 	{ "UFFDIO_COPY-short",	1, call_uffd_copy, true, PEEKS },
 	{ "cached",		3, call_cached },

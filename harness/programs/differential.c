@@ -162,6 +162,7 @@ static void run_sweeps(const struct limit *limit, int trial)
 		size_t nr = draw(WALK_PAGES / 3, WALK_PAGES), first = draw(0, WALK_PAGES - nr);
 		long room = limit->slack_pages ? enough_room(limit, nr) : (long)draw(nr / 2, nr);
 		struct outcome outcome;
+		bool wrote = false;
 
 		printf("step %s sweep %d.%d in %s,", limit->name, trial, i, kind->name);
 		outcome = run_near(limit, room, &sweep, kind, first, nr);
@@ -170,11 +171,18 @@ static void run_sweeps(const struct limit *limit, int trial)
 		if (!limit->set && !(call->traits & PEEKS)) {
 			printf(" swept=%ld", outcome.result);
 			nr = draw_size(call);
-			outcome = run_near(limit, 0, call, kind, draw(0, WALK_PAGES - nr), nr);
+			first = draw(0, WALK_PAGES - nr);
+			outcome = run_near(limit, 0, call, kind, first, nr);
 			slack.forked |= call->traits & FORKS;
+			wrote = call->traits & ON_FILE && call->traits & COPIES;
 		}
 
 		let_unused_pages_go();
+
+		/* Only what is mapped gets hashed, and a write to the file keeps unused pages. */
+		if (wrote)
+			step_run(CALLER, &(struct step) { call_madvise, MADV_POPULATE_READ,
+							  .first = first, .nr = nr });
 		print_figures(&outcome, &slack);
 	}
 
