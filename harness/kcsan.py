@@ -11,6 +11,9 @@ INHERITED = re.compile("data-race in (" + "|".join([
     "__shmem_truncate_batched / folio_mapping$",
     # The node is read from the flags of a locked folio, in which a waiter sets its bit.
     "(__)?lruvec_stat_mod_folio / shmem_get_folio_gfp",
+    # The same as a folio is deactivated, while any unmap or GUP sets its referenced bit.
+    "folio_mark_accessed / lru_gen_clear_refs$",
+    "folio_batch_move_lru / folio_mark_accessed$",
     # Any wake-up: the scheduler asks if its timer runs, and a sequence count makes it ask again.
     "__hrtimer_run_queues / hrtimer_active$",
     # Any two tasks that map a large folio: one reads the word in which the other waits for a bit.
