@@ -49,6 +49,8 @@ static inline bool is_batched_shmem(struct vm_area_struct *vma)
 	return batching(SHMEM_ALLOC) && vma->vm_flags & VM_SHARED && vma_is_shmem(vma);
 }
 
+#ifdef CONFIG_MMU
+
 static inline bool is_unwritten(struct folio *folio, pte_t pte)
 {
 	return unlikely(!pte_dirty(pte)) && folio_test_swapbacked(folio) &&
@@ -76,6 +78,8 @@ static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long ad
 	    is_unwritten(folio, pte) && (!pte_young(pte) || folio_test_anon(folio)))
 		__keep_for_reading(vma, addr, ptep, folio);
 }
+
+#endif /* CONFIG_MMU */
 
 struct new_folios *fault_in_range(struct fault_range *range);
 
