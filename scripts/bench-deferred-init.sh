@@ -1027,7 +1027,7 @@ fail_boot() {
 	log=$(mktemp --suffix=.log)
 	cp "$work/log" "$log"
 	! grep -q 'int3: 0000' "$log" ||
-		hint=". It oopsed on int3, as QEMU can make an emulated guest do, above all before 8.1"
+		hint=". It oopsed on int3, as QEMU can make an emulated guest do"
 	die "the guest $1$hint; its log is $log"
 }
 

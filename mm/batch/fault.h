@@ -74,6 +74,7 @@ void __keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *p
 static inline void keep_for_reading(struct vm_area_struct *vma, unsigned long addr, pte_t *ptep,
 				    struct folio *folio, pte_t pte)
 {
+	/* It was set before any entry that it concerns. */
 	if (IS_ENABLED(CONFIG_BATCHED_FAULT_AHEAD) && data_race(has_filled_ahead) &&
 	    is_unwritten(folio, pte) && (!pte_young(pte) || folio_test_anon(folio)))
 		__keep_for_reading(vma, addr, ptep, folio);
