@@ -180,9 +180,13 @@ static void run_sweeps(const struct limit *limit, int trial)
 		let_unused_pages_go();
 
 		/* Only what is mapped gets hashed, and a write to the file keeps unused pages. */
-		if (wrote)
-			step_run(CALLER, &(struct step) { call_madvise, MADV_POPULATE_READ,
-							  .first = first, .nr = nr });
+		if (wrote) {
+			struct step map = {
+				call_madvise, MADV_POPULATE_READ, .first = first, .nr = nr,
+			};
+
+			step_run(CALLER, &map);
+		}
 		print_figures(&outcome, &slack);
 	}
 
