@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import kcsan, stress
+from harness import bases, kcsan, stress
 from harness.common import Failure
 
 
@@ -41,6 +41,17 @@ def test_a_run_resumes_at_the_piece_that_did_not_pass(monkeypatch, tmp_path):
     assert seeds[4:] == [7, 8, 9]
 
 
+def report(kind, first, second, address):
+    """Its title, and its text in the console's log."""
+    title = f"{kind} in {first[1].split()[0]} / {second[1].split()[0]}"
+    lines = [f"BUG: KCSAN: {title}"]
+    for access, stack in (first, second):
+        lines += ["", f"{access} to 0x{address} of 8 bytes by task 9 on cpu 1:",
+                  *(f" {function}+0x10/0x80" for function in (*stack.split(), "kthread"))]
+    lines += ["", "Reported by Kernel Concurrency Sanitizer on:", "Workqueue: padata_mt ours"]
+    return title, "".join(f"[   12.500000] {line}\n" for line in lines)
+
+
 @pytest.mark.parametrize("kind, first, second, counts", [
     ("data-race", ("write", "ours"), ("read", "theirs"), True),
     ("data-race", ("read", "ours"), ("write", "theirs"), True),
@@ -58,16 +69,27 @@ def test_a_run_resumes_at_the_piece_that_did_not_pass(monkeypatch, tmp_path):
     ("data-race", ("write", "theirs ours asm_sysvec_call_function"), ("read", "theirs"), True),
 ])
 def test_which_races_are_ours(kind, first, second, counts):
-    title = f"{kind} in {first[1].split()[0]} / {second[1].split()[0]}"
-    lines = [f"BUG: KCSAN: {title}"]
-    for access, stack in (first, second):
-        lines += ["", f"{access} to 0xffffea0000001008 of 8 bytes by task 9 on cpu 1:",
-                  *(f" {function}+0x10/0x80" for function in (*stack.split(), "kthread"))]
-    lines += ["", "Reported by Kernel Concurrency Sanitizer on:", "Workqueue: padata_mt ours"]
-    console = "".join(f"[   12.500000] {line}\n" for line in lines)
-
+    title, console = report(kind, first, second, "ffffea0000001008")
     found = kcsan.our_races({"ours", "__shmem_truncate_batched"}, console * 2)
     assert list(found) == [title] * 2 * counts
+
+
+@pytest.mark.parametrize("base", bases.ALL, ids=lambda base: base.name)
+@pytest.mark.parametrize("ours, theirs, address, is_node_or_zone", [
+    ("read", "write (marked)", "ffffea0000001040", True),
+    ("read-write (marked)", "read", "ffffea00000010c0", True),
+    ("read", "write", "ffffea0000001040", False),
+    ("write", "write (marked)", "ffffea0000001040", False),
+    ("read-write", "write (marked)", "ffffea0000001040", False),
+    ("read", "write (marked)", "ffffea0000001060", False),
+    ("read", "write (marked)", "ffff888000001040", False),
+])
+def test_only_the_newest_base_judges_plain_reads_of_flags(monkeypatch, base, ours, theirs, address,
+                                                          is_node_or_zone):
+    monkeypatch.setattr(bases, "CURRENT", base)
+    title, console = report("data-race", (ours, "ours"), (theirs, "theirs"), address)
+    counts = base == bases.NEWEST or not is_node_or_zone
+    assert list(kcsan.our_races({"ours"}, console)) == [title] * counts
 
 
 def test_our_functions_are_known(debug_kernel):
