@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from . import arch, guest, programs
+from . import arch, bases, guest, programs
 from .common import Failure, make
 from .guest import Node
 
@@ -79,7 +79,8 @@ class Line:
 
 def boot(kernel: Path, seed: int, parallel: bool) -> guest.Boot:
     """With init_on_alloc=0, a page that a batch fails to zero shows in the contents."""
-    job = [SETUP, SWEEP_THEN_STOP.format(seed=seed) * arch.has("BATCHED_FAULT_AHEAD"),
+    job = [SETUP, "export COPY_REPLACES_GUARD=1" * ("copy-stops-at-guard" in bases.CURRENT.lacks),
+           SWEEP_THEN_STOP.format(seed=seed) * arch.has("BATCHED_FAULT_AHEAD"),
            f"differential compare {seed}", COUNTERS]
     if parallel:
         job.append(f"differential change {seed}")

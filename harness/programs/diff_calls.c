@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "diff_calls.h"
@@ -272,15 +271,12 @@ long count_wrong_copies(const struct step *step)
 
 long count_wrong_writes(const struct step *step)
 {
+	size_t len = blocks_of(step->file) * PAGE;
 	int fd = scene.files[step->file];
 	static char page[PAGE];
-	struct stat stat;
 	long nr = 0;
 
-	if (fstat(fd, &stat))
-		err(1, "fstat");
-
-	for (size_t at = 0; at < stat.st_blocks * 512UL; at += PAGE)
+	for (size_t at = 0; at < len; at += PAGE)
 		nr += pread(fd, page, PAGE, step->first * PAGE + at) != PAGE ||
 		      memcmp(page, DATA + at % DATA_SIZE, PAGE);
 	return nr;

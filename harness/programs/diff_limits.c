@@ -9,7 +9,6 @@
 #include <sys/param.h>
 #include <sys/quota.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
@@ -62,15 +61,6 @@ void set_memory_max(long room)
 void set_memory_high(long room)
 {
 	set_cgroup_limit("memory.high", room);
-}
-
-static long blocks_of(enum file file)
-{
-	struct stat stat;
-
-	if (fstat(scene.files[file], &stat))
-		err(1, "fstat");
-	return stat.st_blocks * 512 / PAGE;
 }
 
 /* A size or a quota of 0 would mean none. */
@@ -300,7 +290,8 @@ static bool was_refused(const struct outcome *outcome, long nr)
 /* Only a copy returns a length. Linux 6.18 lets UFFDIO_COPY take the place of a guard. */
 static bool met_guard(const struct outcome *outcome, long nr)
 {
-	return was_refused(outcome, nr) || outcome->result == nr * (long)PAGE;
+	return was_refused(outcome, nr) ||
+	       (getenv("COPY_REPLACES_GUARD") && outcome->result == nr * (long)PAGE);
 }
 
 static bool went_to_node_1(const struct outcome *outcome, long nr)

@@ -87,6 +87,15 @@ long value_of(const char *text, const char *key)
 	errx(1, "the kernel does not report %s", key);
 }
 
+long blocks_of(enum file file)
+{
+	struct stat stat;
+
+	if (fstat(scene.files[file], &stat))
+		err(1, "fstat");
+	return stat.st_blocks * 512 / PAGE;
+}
+
 void run_on(pid_t pid, unsigned long mask)
 {
 	if (sched_setaffinity(pid, sizeof(mask), (cpu_set_t *)&mask))

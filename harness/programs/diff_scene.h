@@ -93,6 +93,9 @@ char *read_text(const char *path);
 /* The number after the word that starts a line. It must be there. */
 long value_of(const char *text, const char *key);
 
+/* What the file has allocated, in pages. */
+long blocks_of(enum file file);
+
 /* Bit n of @mask stands for CPU n. */
 void run_on(pid_t pid, unsigned long mask);
 
