@@ -20,7 +20,7 @@ NEEDED = re.compile(r"CONFIG_(VIRTIO|VIRTIO_PCI\w*|VIRTIO_BLK|EXT4_FS|AUTOFS_FS|
 # The steps of docs/installing.md.
 GRUB_CHOICE = "/etc/default/grub.d/padata.cfg"
 KEEP_DEFAULT = f'echo "GRUB_TOP_LEVEL=/boot/vmlinuz-$(uname -r)" | tee {GRUB_CHOICE}'
-BOOT_ONCE = """grub-reboot "1>$(grep -o "gnulinux-[^']*{}-advanced-[^']*" /boot/grub/grub.cfg)\""""
+BOOT_ONCE = """grub-reboot "1>$(grep -o "gnulinux-{}-advanced-[^']*" /boot/grub/grub.cfg)\""""
 END_TRIAL = f"rm {GRUB_CHOICE}; update-grub"
 
 # The selftests compare global counters, which udev's workers move when they exit.

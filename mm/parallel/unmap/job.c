@@ -8,8 +8,8 @@
 #include "job.h"
 
 /*
- * More threads on a node would only spin. A seventh of the work is under the
- * lruvec lock or, if the pages are scattered, a sixth under the zone lock.
+ * More threads on a node would only spin. A sixth of the work is under the
+ * lruvec lock or, if the pages are scattered, a seventh under the zone lock.
  */
 #define NODE_THREADS_SCATTERED	6U
 
