@@ -16,6 +16,9 @@ mkdir /disk
 mount -t ext4 /dev/zram1 /disk
 echo 64 >/proc/sys/vm/nr_overcommit_hugepages
 if [ -d $thp ]; then
+	# At nice 19 it waits 68 times as long as it has run, maybe in an RCU read section.
+	# A slow emulator makes that a stall.
+	renice 0 -p "$(pidof khugepaged)"
 	echo 500 >$thp/khugepaged/scan_sleep_millisecs
 	echo advise >$thp/shmem_enabled
 	echo madvise >$thp/hugepages-64kB/enabled
