@@ -162,12 +162,22 @@ trouble() {
 	esac
 }
 
+# A slow guest makes little trouble, and what it has turned off could stay so for most of its time.
+turn_all_on() {
+	echo 1 | tee /proc/sys/vm/batch_pages /proc/sys/vm/fault_ahead /proc/sys/vm/reuse_around
+	echo 0 | tee /proc/sys/vm/*_threads
+	echo 4 >/proc/sys/kernel/padata_max_helpers
+}
+
+turns=0
 end=$(($(date +%s) + DURATION))
 replace_cgroup 2>/dev/null || true
 while [ "$(date +%s)" -lt $end ]; do
 	# Any of it may be refused, for instance while allocations fail.
 	trouble 2>/dev/null || true
 	sleep 0.3
+	turns=$((turns + 1))
+	[ $((turns % 16)) != 0 ] || turn_all_on >/dev/null 2>&1 || true
 done
 for pid in $pids; do
 	wait "$pid"
