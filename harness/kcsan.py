@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from . import bases, tree
 
@@ -18,10 +19,19 @@ INHERITED = re.compile("data-race in (" + "|".join([
 ]) + ")")
 
 # On x86-64, the first word of a struct page in the memmap, which is its flags.
-PAGE_FLAGS = re.compile(r" to 0xffffea[0-9a-f]{8}[048c]0 of 8 bytes")
+PAGE_FLAGS = re.compile(r"0xffffea[0-9a-f]{8}[048c]0 of 8 bytes")
 
 # What an interrupt has interrupted is on its stack, and has no part in its race.
 INTERRUPT = re.compile(r"asm_(sysvec_|common_interrupt)|handle_softirqs")
+
+
+@dataclass(frozen=True)
+class Access:
+    """One side of a race: what it does, to which address and size, and in which functions."""
+
+    kind: str
+    target: str
+    stack: list[str]
 
 
 def our_functions() -> set[str]:
@@ -32,30 +42,31 @@ def our_functions() -> set[str]:
     return set(re.findall(r"^(?:\w[^(\n]*[ *])?([a-z_]\w*)\([^;{]*\)\n\{", text, re.M))
 
 
-def accesses(report: str) -> Iterator[tuple[str, list[str]]]:
-    """The kind of each access, and the functions on its stack."""
-    for kind, stack in re.findall(r"\] (.*) to 0x\w+ of .*\n((?:.*\] +[\w.]+\+0x.*\n)*)", report):
-        yield kind, re.findall(r"\] +(\w+)[\w.]*\+0x", INTERRUPT.split(stack)[0])
+def accesses(report: str) -> list[Access]:
+    return [Access(kind, target, re.findall(r"\] +(\w+)[\w.]*\+0x", INTERRUPT.split(stack)[0]))
+            for kind, target, stack in re.findall(
+                r"\] (.*) to (0x\w+ of \d+ bytes).*\n((?:.*\] +[\w.]+\+0x.*\n)*)", report)]
 
 
-def reads_flags_beside_bit_change(report: str) -> bool:
+def reads_flags_beside_bit_change(sides: list[Access]) -> bool:
     """A folio's node and zone share a word with its flags, and are read with a plain load."""
-    kinds = {kind.replace("read-write", "write") for kind, _ in accesses(report)}
-    return kinds == {"read", "write (marked)"} and len(PAGE_FLAGS.findall(report)) == 2
+    kinds = {side.kind.replace("read-write", "write") for side in sides}
+    return kinds == {"read", "write (marked)"} and all(
+        PAGE_FLAGS.fullmatch(side.target) for side in sides)
 
 
-def is_inherited(report: str) -> bool:
+def is_inherited(title: str, sides: list[Access]) -> bool:
     """Only a base that annotates those loads can tell them from any of ours."""
-    return bool(INHERITED.match(report.splitlines()[0])) or (
-        "annotated-flags" in bases.CURRENT.lacks and reads_flags_beside_bit_change(report))
+    return bool(INHERITED.match(title)) or (
+        "annotated-flags" in bases.CURRENT.lacks and reads_flags_beside_bit_change(sides))
 
 
 def our_races(ours: set[str], console: str) -> Iterator[str]:
     """Those with a function of ours on either stack, unless that side only does READ_ONCE()."""
     for report in console.split("BUG: KCSAN: ")[1:]:
-        title = report.splitlines()[0]
-        if not is_inherited(report) and any(
-                ours & set(stack) and not (title.startswith("data-race") and
-                                           kind.endswith("read (marked)"))
-                for kind, stack in accesses(report)):
+        title, sides = report.splitlines()[0], accesses(report)
+        if not is_inherited(title, sides) and any(
+                ours & set(side.stack) and not (title.startswith("data-race") and
+                                                side.kind.endswith("read (marked)"))
+                for side in sides):
             yield title
