@@ -79,7 +79,7 @@ class Line:
 
 def boot(kernel: Path, seed: int, parallel: bool) -> guest.Boot:
     """With init_on_alloc=0, a page that a batch fails to zero shows in the contents."""
-    job = [SETUP, "export COPY_REPLACES_GUARD=1" * ("copy-stops-at-guard" in bases.CURRENT.lacks),
+    job = [SETUP, f"export BASE_LACKS={','.join(bases.CURRENT.lacks)}",
            SWEEP_THEN_STOP.format(seed=seed) * arch.has("BATCHED_FAULT_AHEAD"),
            f"differential compare {seed}", COUNTERS]
     if parallel:

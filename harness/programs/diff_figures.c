@@ -178,7 +178,7 @@ static void print_files(const struct slack *slack)
 		if (fstat(scene.files[i], &stat))
 			err(1, "fstat");
 		size += stat.st_size;
-		blocks += stat.st_blocks * 512 / PAGE;
+		blocks += blocks_of(i);
 		if (!stat.st_blocks)
 			continue;
 

@@ -291,7 +291,8 @@ static bool was_refused(const struct outcome *outcome, long nr)
 static bool met_guard(const struct outcome *outcome, long nr)
 {
 	return was_refused(outcome, nr) ||
-	       (getenv("COPY_REPLACES_GUARD") && outcome->result == nr * (long)PAGE);
+	       (strstr(getenv("BASE_LACKS") ?: "", "copy-stops-at-guard") &&
+		outcome->result == nr * (long)PAGE);
 }
 
 static bool went_to_node_1(const struct outcome *outcome, long nr)
