@@ -41,6 +41,12 @@ KSM = """
     echo 1 >/sys/kernel/mm/ksm/run
 """
 
+# At nice 19 it waits 68 times as long as it has run, maybe in an RCU read section.
+# A busy guest on a slow emulator makes that a stall.
+RENICE_KHUGEPAGED = """
+    [ ! -d /sys/kernel/mm/transparent_hugepage ] || renice 0 -p "$(pidof khugepaged)"
+"""
+
 # Other people's tests are too small for helpers otherwise. A stock kernel has none of these.
 LOWEST_FLOORS = """
     if [ -e /sys/kernel/debug/unmap_min_pages ]; then

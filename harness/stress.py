@@ -69,7 +69,8 @@ def race(name: str, seed: int, seconds: int) -> str:
     # that would let one run again can wait behind a lock that it holds.
     quotas = config != "rt" or "task-throttling" not in bases.CURRENT.lacks
     job = (f"SEED={seed} DURATION={seconds} QUOTAS={str(quotas).lower()}\n"
-           + guest.SWAP + guest.DISK + guest.KSM + guest.VFIO + AWAIT_VIRTIO_MEM * (not X86)
+           + guest.SWAP + guest.DISK + guest.KSM + guest.RENICE_KHUGEPAGED
+           + guest.VFIO + AWAIT_VIRTIO_MEM * (not X86)
            + (guest.SOFT_ROCE + guest.VDPA) * (X86 and config == "debug") + SCRIPT.read_text())
     boot = guest.Boot(f"stress-{name}", built, NODES, job,
                       f"{MEMORY} {guest.VDPA_CMDLINE} {EXPLAIN_STALLS} {cmdline}",

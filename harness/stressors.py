@@ -52,7 +52,7 @@ SETUP = guest.SWAP + guest.DISK + disk.MOUNT + """
         echo 1 >$cgroup/cgroup.kill
         until rmdir $cgroup 2>/dev/null; do sleep 1; done
     }
-""" + guest.KSM + guest.LOWEST_FLOORS
+""" + guest.KSM + guest.RENICE_KHUGEPAGED + guest.LOWEST_FLOORS
 
 # Beside the second half, KSM merges pages, and a process that checks them breaks them again.
 # That has batches and jobs of its own, so those are counted before it starts.

@@ -16,9 +16,6 @@ mkdir /disk
 mount -t ext4 /dev/zram1 /disk
 echo 64 >/proc/sys/vm/nr_overcommit_hugepages
 if [ -d $thp ]; then
-	# At nice 19 it waits 68 times as long as it has run, maybe in an RCU read section.
-	# A slow emulator makes that a stall.
-	renice 0 -p "$(pidof khugepaged)"
 	echo 500 >$thp/khugepaged/scan_sleep_millisecs
 	echo advise >$thp/shmem_enabled
 	echo madvise >$thp/hugepages-64kB/enabled
@@ -96,6 +93,23 @@ set_to_any() {
 	echo "$pick" >"$file"
 }
 
+# The same for a switch of ours. The first value turns it on.
+flipped=
+flip() {
+	flipped="$flipped $1=$2"
+	set_to_any "$@"
+}
+
+# A slow guest makes little trouble, and what it has turned off could stay so for most of its time.
+turn_all_on() {
+	local switch
+
+	for switch in $flipped; do
+		echo "${switch#*=}" >"${switch%=*}" || return
+	done
+	flipped=
+}
+
 generation=0
 replace_cgroup() {
 	local old=$cgroups/work/$generation
@@ -140,8 +154,8 @@ trouble() {
 	3) pick 1 2 3 && cycle "/sys/devices/system/cpu/cpu$pick/online" 0 1 ;;
 	4) pick $movable && cycle "$pick/state" offline online_movable ;;
 	5) cycle $cgroups/work/cgroup.freeze 1 0 ;;
-	6) set_to_any /proc/sys/vm/unmap_threads 0 0 0 1 2 4 ;;
-	7) set_to_any /proc/sys/kernel/padata_max_helpers 4 4 4 0 1 ;;
+	6) flip /proc/sys/vm/unmap_threads 0 0 0 1 2 4 ;;
+	7) flip /proc/sys/kernel/padata_max_helpers 4 4 4 0 1 ;;
 	8) set_to_any $cgroups/work/cpuset.cpus 0-3 0-3 0,2 0-1 ;;
 	9) set_to_any $cgroups/work/cpuset.mems 1 1 0-1 0 ;;
 	10) $QUOTAS && set_to_any $cgroups/work/cpu.max max max "200000 $period" ;;
@@ -150,23 +164,16 @@ trouble() {
 	13) set_to_any /sys/kernel/mm/lru_gen/enabled y y n ;;
 	14) replace_cgroup ;;
 	15) set_to_any /proc/sys/vm/nr_hugepages 0 8 24 ;;
-	16) set_to_any /proc/sys/vm/populate_threads 0 0 0 1 2 ;;
+	16) flip /proc/sys/vm/populate_threads 0 0 0 1 2 ;;
 	17) enable_pmem_again ;;
-	18) set_to_any /proc/sys/vm/batch_pages 1 1 1 0 ;;
+	18) flip /proc/sys/vm/batch_pages 1 1 1 0 ;;
 	19) pick 16 64 256 && set_to_any "$thp/hugepages-${pick}kB/enabled" always madvise never ;;
 	20) pick 16 64 256 && set_to_any "$thp/hugepages-${pick}kB/shmem_enabled" always never ;;
 	21 | 22) hog ;;
 	23) $QUOTAS && set_to_any $cgroups/vm/cpu.max max "200000 $period" "120000 $period" ;;
-	24) set_to_any /proc/sys/vm/fork_threads 0 0 0 1 2 ;;
-	25) pick fault_ahead reuse_around && set_to_any "/proc/sys/vm/$pick" 1 1 1 0 ;;
+	24) flip /proc/sys/vm/fork_threads 0 0 0 1 2 ;;
+	25) pick fault_ahead reuse_around && flip "/proc/sys/vm/$pick" 1 1 1 0 ;;
 	esac
-}
-
-# A slow guest makes little trouble, and what it has turned off could stay so for most of its time.
-turn_all_on() {
-	echo 1 | tee /proc/sys/vm/batch_pages /proc/sys/vm/fault_ahead /proc/sys/vm/reuse_around
-	echo 0 | tee /proc/sys/vm/*_threads
-	echo 4 >/proc/sys/kernel/padata_max_helpers
 }
 
 turns=0
@@ -177,7 +184,7 @@ while [ "$(date +%s)" -lt $end ]; do
 	trouble 2>/dev/null || true
 	sleep 0.3
 	turns=$((turns + 1))
-	[ $((turns % 16)) != 0 ] || turn_all_on >/dev/null 2>&1 || true
+	[ $((turns % 16)) != 0 ] || turn_all_on 2>/dev/null || true
 done
 for pid in $pids; do
 	wait "$pid"
