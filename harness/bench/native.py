@@ -184,5 +184,7 @@ def compare(runs: int) -> str:
 
 
 def machine() -> str:
-    cpu = re.findall(r"Model name: +(.*)", output(["lscpu"]))[0]
-    return f"in User-Mode Linux, on {cpu} under Linux {platform.release().split('-')[0]}"
+    """A hypervisor may give many generations of a CPU one name."""
+    cpu = dict(re.findall(r"^ *(.*?): +(.*)", output(["lscpu"]), re.M))
+    return (f"in User-Mode Linux, on {cpu['Model name']} (family {cpu['CPU family']}, "
+            f"model {cpu['Model']}) under Linux {platform.release().split('-')[0]}")
