@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mempolicy.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/quota.h>
