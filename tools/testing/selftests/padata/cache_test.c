@@ -290,6 +290,25 @@ TEST_F_TIMEOUT(cache, windows_ahead_are_earned, TIMEOUT)
 	}
 }
 
+/* A new file has no count of misses. */
+static void map_afresh(FIXTURE_DATA(cache) * self)
+{
+	map_file(self->mem, self->size, MAP_SHARED, open(NAME, O_RDWR));
+}
+
+/* Cache all of the file again, with a mark of readahead in each page table from this one on. */
+static void leave_marks(FIXTURE_DATA(cache) * self, size_t table)
+{
+	map_afresh(self);
+	evict(self, 0, 0);
+	for (size_t at = table * PMD + PMD / 2; at < self->size; at += PMD)
+		__atomic_load_n(self->mem + at, __ATOMIC_RELAXED);
+	for (size_t at = 0; at < self->size; at += 16 * PAGE)
+		must(!readahead(self->fd, at, 16 * PAGE), "readahead");
+	must(eventually(resident(self->mem, self->size) == self->size), "caching the file");
+	map_afresh(self);
+}
+
 /* A fault on a page with the mark of readahead calls the file system, so a helper stops there. */
 TEST_F_TIMEOUT(cache, helpers_only_map, TIMEOUT)
 {
@@ -306,16 +325,7 @@ TEST_F_TIMEOUT(cache, helpers_only_map, TIMEOUT)
 		expect_some_help(_metadata, before);
 	expect_contents(_metadata, self);
 
-	ASSERT_EQ(madvise(self->mem, self->size, MADV_DONTNEED), 0);
-	evict(self, 0, 0);
-	for (size_t at = PMD + PMD / 2; at < self->size; at += PMD)
-		__atomic_load_n(self->mem + at, __ATOMIC_RELAXED);
-	for (size_t at = 0; at < self->size; at += 16 * PAGE)
-		ASSERT_EQ(readahead(self->fd, at, 16 * PAGE), 0);
-	ASSERT_TRUE(eventually(resident(self->mem, self->size) == self->size));
-
-	/* A new file has no count of misses. */
-	map_file(self->mem, self->size, MAP_SHARED, open(NAME, O_RDWR));
+	leave_marks(self, 1);
 	trace_start();
 	trace_event("padata", false);
 	trace_event("filemap/mm_filemap_fault", true);
@@ -327,6 +337,32 @@ TEST_F_TIMEOUT(cache, helpers_only_map, TIMEOUT)
 	trace_stop();
 	if (!called)
 		SKIP(return, "needs a device that reads ahead no more than 1 MiB");
+}
+
+static long major_faults_at_marks(FIXTURE_DATA(cache) * self, long threads)
+{
+	long before;
+
+	write_long(threads, POPULATE_THREADS);
+	leave_marks(self, 0);
+	before = thread_usage().ru_majflt;
+	must(!madvise(self->mem, self->size, MADV_POPULATE_READ), "MADV_POPULATE_READ");
+	return thread_usage().ru_majflt - before;
+}
+
+/* The first mark is in the caller's own step. Its fault drops mmap_lock, and so counts as major. */
+TEST_F_TIMEOUT(cache, readahead_is_left_to_the_serial_code, TIMEOUT)
+{
+	long serial;
+
+	if (access(MIN_WORK, W_OK))
+		SKIP(return, "needs debugfs");
+
+	write_long(self->size / PAGE / 16, MIN_WORK);
+	serial = major_faults_at_marks(self, 1);
+	if (!serial)
+		SKIP(return, "needs a device that reads ahead");
+	EXPECT_EQ(major_faults_at_marks(self, 0), serial);
 }
 
 TEST_HARNESS_MAIN

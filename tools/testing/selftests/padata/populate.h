@@ -57,12 +57,17 @@ static inline size_t endless_size(void)
 	return read_key("MemTotal:", "/proc/meminfo") / 1024 / 4 * MIB;
 }
 
-static inline long minor_faults(void)
+static inline struct rusage thread_usage(void)
 {
 	struct rusage usage;
 
 	must(!getrusage(RUSAGE_THREAD, &usage), "getrusage");
-	return usage.ru_minflt;
+	return usage;
+}
+
+static inline long minor_faults(void)
+{
+	return thread_usage().ru_minflt;
 }
 
 static inline long pins(void)
