@@ -24,11 +24,15 @@ static inline bool vma_only_maps_cache(struct vm_area_struct *vma)
 	       vma->vm_ops->map_pages == filemap_map_pages && !vma_is_shmem(vma);
 }
 
-/* If so, the file system must not be called, even if a page has just gone from the cache. */
-static inline bool fault_is_helpers(struct vm_fault *vmf)
+/*
+ * A step must not call the file system, for readahead or for a page that has just gone from the
+ * cache, whichever thread makes it. Only the faults of steps are both remote and unable to wait.
+ */
+static inline bool fault_only_maps_cache(struct vm_fault *vmf)
 {
-	return vmf->flags & FAULT_FLAG_RETRY_NOWAIT && vma_only_maps_cache(vmf->vma) &&
-	       padata_mt_in_helper();
+	const unsigned int of_a_step = FAULT_FLAG_REMOTE | FAULT_FLAG_RETRY_NOWAIT;
+
+	return (vmf->flags & of_a_step) == of_a_step && vma_only_maps_cache(vmf->vma);
 }
 
 /*
