@@ -296,13 +296,16 @@ static void map_afresh(FIXTURE_DATA(cache) * self)
 	map_file(self->mem, self->size, MAP_SHARED, open(NAME, O_RDWR));
 }
 
-/* Cache all of the file again, with a mark of readahead in each page table from this one on. */
+/* Cache all of the file again, with marks of readahead from this page table on. */
 static void leave_marks(FIXTURE_DATA(cache) * self, size_t table)
 {
 	map_afresh(self);
 	evict(self, 0, 0);
-	for (size_t at = table * PMD + PMD / 2; at < self->size; at += PMD)
-		__atomic_load_n(self->mem + at, __ATOMIC_RELAXED);
+	for (size_t at = table * PMD + PMD / 2; at < self->size; at += PMD) {
+		/* Where readahead is long, as on btrfs, the page may have the last one's mark. */
+		if (!resident(self->mem + at, PAGE))
+			__atomic_load_n(self->mem + at, __ATOMIC_RELAXED);
+	}
 	for (size_t at = 0; at < self->size; at += 16 * PAGE)
 		must(!readahead(self->fd, at, 16 * PAGE), "readahead");
 	must(eventually(resident(self->mem, self->size) == self->size), "caching the file");
